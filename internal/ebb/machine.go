@@ -1,0 +1,90 @@
+package ebb
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// DefaultMachineType is used when a deployment names none.
+const DefaultMachineType = "n1-standard-2"
+
+// MachineSpec is the machine that each replica asks for, as the user wrote it.
+type MachineSpec struct {
+	MachineType      string `json:"machine_type,omitempty"`
+	AcceleratorType  string `json:"accelerator_type,omitempty"`  // empty takes the machine type's own, if it has one
+	AcceleratorCount int    `json:"accelerator_count,omitempty"` // zero takes the machine type's own count, or one
+}
+
+// Machine is a MachineSpec looked up in the catalogue.
+type Machine struct {
+	Type     string  `json:"machine_type"`
+	VCPUs    float64 `json:"vcpus"`
+	MemoryGB float64 `json:"memory_gb"`
+	GPUType  string  `json:"accelerator_type,omitempty"`
+	GPUs     int     `json:"accelerator_count,omitempty"`
+}
+
+func (m Machine) String() string {
+	if m.GPUs == 0 {
+		return m.Type
+	}
+	return fmt.Sprintf("%s with %d %s", m.Type, m.GPUs, m.GPUType)
+}
+
+// MachineTypeName returns the usual spelling of a machine type.
+func MachineTypeName(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
+
+// AcceleratorName returns the usual spelling of an accelerator: "nvidia-l4" gives "NVIDIA_L4".
+func AcceleratorName(s string) string {
+	return strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToUpper(strings.TrimSpace(s)))
+}
+
+var acceleratorPattern = regexp.MustCompile(`^[A-Z][A-Z0-9_]{0,62}$`)
+
+func checkAcceleratorName(s string) error {
+	if !acceleratorPattern.MatchString(AcceleratorName(s)) {
+		return fmt.Errorf("%.80q is not an accelerator name such as NVIDIA_L4", s)
+	}
+	return nil
+}
+
+// Resolve looks the spec up, and checks that the machine type can have the accelerators.
+func (s MachineSpec) Resolve() (Machine, Violations) {
+	var v Violations
+	m, err := lookupMachine(cmp.Or(MachineTypeName(s.MachineType), DefaultMachineType))
+	if err != nil {
+		v.Check("machine_type", err)
+		return m, v
+	}
+	gpuType := cmp.Or(AcceleratorName(s.AcceleratorType), m.GPUType)
+	if gpuType == "" {
+		if s.AcceleratorCount != 0 {
+			v.addGiven("accelerator_count", "accelerator_type", "needs accelerator_type")
+		}
+		return m, v
+	}
+	if err := checkAcceleratorName(gpuType); err != nil {
+		v.Check("accelerator_type", err)
+		return m, v
+	}
+
+	counts, offered := m.acceleratorCounts(gpuType)
+	m.GPUType, m.GPUs = gpuType, cmp.Or(s.AcceleratorCount, m.GPUs, 1)
+	switch {
+	case len(counts) == 0:
+		v.addGiven("accelerator_type", "machine_type", "%s takes %s, not %s; for your own hardware use custom-VCPUS-MB",
+			m.Type, offered, gpuType)
+	case !slices.Contains(counts, m.GPUs):
+		v.addGiven("accelerator_count", "machine_type", "%s takes a count of %s in %v, not %d", m.Type, gpuType, counts, m.GPUs)
+	}
+	return m, v
+}
+
+// Machine is Resolve for a spec that has been validated.
+func (s MachineSpec) Machine() Machine {
+	m, _ := s.Resolve()
+	return m
+}

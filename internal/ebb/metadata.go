@@ -1,0 +1,65 @@
+package ebb
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+	"unicode/utf8"
+)
+
+// Limits on what describes a resource.
+const (
+	MaxDisplayName = 128
+	MaxDescription = 4096
+	MaxLabels      = 64
+)
+
+// Labels are a user's own key-value tags.
+type Labels map[string]string
+
+// Metadata describes a resource to people. It never changes what runs.
+type Metadata struct {
+	DisplayName string `json:"display_name,omitempty"`
+	Description string `json:"description,omitempty"`
+	Labels      Labels `json:"labels,omitempty"`
+}
+
+// Times are set by the controller.
+type Times struct {
+	CreateTime time.Time `json:"create_time,omitzero" readOnly:"true"`
+	UpdateTime time.Time `json:"update_time,omitzero" readOnly:"true"`
+}
+
+var labelText = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{M}\p{N}_-]{0,64}$`)
+
+func (m Metadata) validate() (v Violations) {
+	v.Check("display_name", checkLength(m.DisplayName, MaxDisplayName))
+	v.Check("description", checkLength(m.Description, MaxDescription))
+	if len(m.Labels) > MaxLabels {
+		v.Add("labels", "has %d entries; the limit is %d", len(m.Labels), MaxLabels)
+		return v
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.Labels)) {
+		if value := m.Labels[key]; key == "" || !labelText.MatchString(key) || !labelText.MatchString(value) {
+			v.Add("labels", "%.80q = %.80q: keys and values are up to 64 lowercase letters, digits, hyphens and underscores",
+				key, value)
+		}
+	}
+	return v
+}
+
+func checkLength(s string, limit int) error {
+	if n := utf8.RuneCountInString(s); n > limit {
+		return fmt.Errorf("has %d characters; the limit is %d", n, limit)
+	}
+	return nil
+}
+
+func checkRange(n, low, high int) error {
+	if n < low || n > high {
+		return fmt.Errorf("must be from %d to %d, not %d", low, high, n)
+	}
+	return nil
+}

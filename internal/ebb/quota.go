@@ -1,0 +1,128 @@
+package ebb
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Quota caps what a project runs at one time. What it does not mention has no limit.
+// Spot and flex-start replicas draw on the preemptible limits only.
+type Quota struct {
+	Name             Name           `json:"name,omitempty" readOnly:"true"`
+	VCPUs            *float64       `json:"vcpus,omitempty"`
+	GPUs             map[string]int `json:"gpus,omitempty"` // by accelerator type
+	PreemptibleVCPUs *float64       `json:"preemptible_vcpus,omitempty"`
+	PreemptibleGPUs  map[string]int `json:"preemptible_gpus,omitempty"`
+}
+
+// QuotaName returns the name of a project's quota.
+func QuotaName(project string) Name { return KindProject.Name("", project) + "/quota" }
+
+// Validate checks everything but the name.
+func (q Quota) Validate() (v Violations) {
+	check := func(prefix string, vcpus *float64, gpus map[string]int) {
+		if vcpus != nil && *vcpus < 0 {
+			v.Add(prefix+"vcpus", "must not be negative")
+		}
+		v.Check(prefix+"gpus", checkTable(gpus, AcceleratorName, checkAcceleratorName))
+	}
+	check("", q.VCPUs, q.GPUs)
+	check("preemptible_", q.PreemptibleVCPUs, q.PreemptibleGPUs)
+	return v
+}
+
+// checkTable checks a map of amounts whose keys have several spellings.
+func checkTable[N int | float64](table map[string]N, spell func(string) string, checkKey func(string) error) error {
+	seen := map[string]bool{}
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		if err := checkKey(key); err != nil {
+			return err
+		}
+		if table[key] < 0 {
+			return fmt.Errorf("%s must not be negative", key)
+		}
+		if seen[spell(key)] {
+			return fmt.Errorf("%s is listed twice", spell(key))
+		}
+		seen[spell(key)] = true
+	}
+	return nil
+}
+
+// lookupTable finds a key however the table spells it.
+func lookupTable[N int | float64](table map[string]N, spell func(string) string, key string) (N, bool) {
+	for written, amount := range table {
+		if spell(written) == key {
+			return amount, true
+		}
+	}
+	return 0, false
+}
+
+// Claim is a number of replicas that draw on a quota.
+type Claim struct {
+	Machine     Machine
+	Preemptible bool
+	Count       int
+}
+
+// Claims returns what the replicas hold. One that is handing its place to another is counted once.
+func Claims(replicas []Replica) []Claim {
+	replaced := map[string]bool{}
+	for _, r := range replicas {
+		replaced[r.Replaces] = true
+	}
+	var claims []Claim
+	for _, r := range replicas {
+		if !replaced[r.ID] {
+			claims = append(claims, Claim{r.Machine, r.Preemptible, 1})
+		}
+	}
+	return claims
+}
+
+// Excess is one limit of a quota that a set of claims goes over.
+type Excess struct {
+	Resource string // "vCPUs" or an accelerator type, with "preemptible" in front where it applies
+	Project  string
+	Limit    float64
+	Claimed  float64
+}
+
+func (e *Excess) Error() string {
+	return fmt.Sprintf("quota %s in project %q is %v", e.Resource, e.Project, e.Limit)
+}
+
+// Exceeded returns the first limit that extra would go over beside the claims already held, or nil.
+func (q Quota) Exceeded(held []Claim, extra Claim) *Excess {
+	maxVCPUs, maxGPUs, prefix := q.VCPUs, q.GPUs, ""
+	if extra.Preemptible {
+		maxVCPUs, maxGPUs, prefix = q.PreemptibleVCPUs, q.PreemptibleGPUs, "preemptible "
+	}
+	var vcpus, gpus float64
+	for _, c := range append(slices.Clip(held), extra) {
+		if c.Preemptible != extra.Preemptible {
+			continue
+		}
+		vcpus += c.Machine.VCPUs * float64(c.Count) // multiples of 0.25, so the sum is exact
+		if c.Machine.GPUType == extra.Machine.GPUType {
+			gpus += float64(c.Machine.GPUs * c.Count)
+		}
+	}
+	if limit, ok := lookupTable(maxGPUs, AcceleratorName, extra.Machine.GPUType); ok && gpus > float64(limit) {
+		return &Excess{prefix + extra.Machine.GPUType, q.Name.Project(), float64(limit), gpus}
+	}
+	if maxVCPUs != nil && vcpus > *maxVCPUs {
+		return &Excess{prefix + "vCPUs", q.Name.Project(), *maxVCPUs, vcpus}
+	}
+	return nil
+}
+
+// MaxClaim returns what the deployment would hold at its maximum.
+func (d DeployedModel) MaxClaim() Claim {
+	if d.State == Expired || d.State == Undeploying {
+		return Claim{}
+	}
+	return Claim{d.Machine(), d.Preemptible(), d.Scaling.Max()}
+}
