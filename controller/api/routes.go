@@ -1,0 +1,143 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+func routes(s *service.Service) []route {
+	return slices.Concat(
+		documents[ebb.Model]{ebb.KindModel, "Model", store.Models, s.CreateModel, s.UpdateModel, s.DeleteModel}.routes(s),
+		documents[ebb.Endpoint]{ebb.KindEndpoint, "Endpoint", store.Endpoints, s.CreateEndpoint, s.UpdateEndpoint, s.DeleteEndpoint}.routes(s),
+		documents[ebb.AutoscalingSpec]{ebb.KindSpec, "AutoscalingSpec", store.Specs, s.CreateSpec, s.UpdateSpec, s.DeleteSpec}.routes(s),
+		documents[ebb.Pool]{ebb.KindPool, "Pool", store.Pools, s.CreatePool, s.UpdatePool, s.DeletePool}.routes(s),
+		[]route{list(s, place{ebb.KindModel, "/versions"}, "ListModelVersions", "List a model's versions", store.ModelVersions, "@")},
+		trafficRoutes(s), deploymentRoutes(s), operationRoutes(s), projectRoutes(s),
+	)
+}
+
+// documents are resources that are written whole and take effect at once.
+type documents[T any] struct {
+	kind   *ebb.Kind
+	title  string
+	table  store.Table[T]
+	create func(context.Context, ebb.Name, string, T, service.Options) (T, error)
+	update func(context.Context, ebb.Name, T, service.Options) (T, error)
+	delete func(context.Context, ebb.Name, service.Options) (service.Empty, error)
+}
+
+func (d documents[T]) routes(s *service.Service) []route {
+	noun, under := d.kind.Noun, ebb.Name("/")
+	if d.kind.Parent == nil {
+		under = ""
+	}
+	return []route{
+		withBody(http.MethodPost, collection(d.kind), "Create"+d.title, "Create one "+noun,
+			func(ctx context.Context, c call, body T) (T, error) {
+				return d.create(ctx, c.name, c.id, body, c.options)
+			}, idParam),
+		list(s, collection(d.kind), "List"+d.title+"s", "List "+noun+"s", d.table, under),
+		plain(http.MethodGet, item(d.kind), "Get"+d.title, "Get one "+noun,
+			func(ctx context.Context, c call) (T, error) { return service.Get(ctx, s, d.table, c.name) }),
+		withBody(http.MethodPut, item(d.kind), "Update"+d.title, "Replace one "+noun+"'s fields",
+			func(ctx context.Context, c call, body T) (T, error) { return d.update(ctx, c.name, body, c.options) }),
+		plain(http.MethodDelete, item(d.kind), "Delete"+d.title, "Delete one "+noun,
+			func(ctx context.Context, c call) (service.Empty, error) { return d.delete(ctx, c.name, c.options) }),
+	}
+}
+
+// list serves the documents whose names are the one in the path, then separator, then anything.
+func list[T any](s *service.Service, at place, id, summary string, table store.Table[T], separator ebb.Name) route {
+	return plain(http.MethodGet, at, id, summary, func(ctx context.Context, c call) (ebb.Page[T], error) {
+		return service.List(ctx, s, table, c.name+separator, c.paging)
+	}, pageSizeParam, pageTokenParam)
+}
+
+func trafficRoutes(s *service.Service) []route {
+	at := place{ebb.KindEndpoint, "/trafficSplit"}
+	return []route{
+		withBody(http.MethodPut, at, "SetTrafficSplit", "Replace an endpoint's traffic split",
+			func(ctx context.Context, c call, body ebb.TrafficSplit) (ebb.TrafficSplit, error) {
+				return s.SetTrafficSplit(ctx, c.name, body, c.options)
+			}),
+		plain(http.MethodDelete, at, "ReleaseTrafficSplit", "Stop managing a traffic split, and leave its shares as they are",
+			func(ctx context.Context, c call) (ebb.TrafficSplit, error) {
+				return s.ReleaseTrafficSplit(ctx, c.name, c.id, c.options)
+			}, text("owner", "The split's owner. Any other value does nothing.", func(c *call) *string { return &c.id })),
+	}
+}
+
+func deploymentRoutes(s *service.Service) []route {
+	kind := ebb.KindDeployment
+	listAll := func(ctx context.Context, c call) (ebb.Page[ebb.DeployedModel], error) {
+		return s.ListDeployments(ctx, c.name, c.paging)
+	}
+	return []route{
+		withBody(http.MethodPost, collection(kind), "Deploy", "Start deploying a model version",
+			func(ctx context.Context, c call, body ebb.DeployedModel) (ebb.Operation, error) {
+				return s.Deploy(ctx, c.name, body, c.timeout, c.options)
+			}, timeoutParam),
+		plain(http.MethodGet, collection(kind), "ListDeployedModels", "List an endpoint's deployed models", listAll, pageSizeParam, pageTokenParam),
+		plain(http.MethodGet, place{ebb.KindProject, "/" + kind.Collection}, "ListProjectDeployedModels", "List a project's deployed models",
+			listAll, pageSizeParam, pageTokenParam),
+		plain(http.MethodGet, item(kind), "GetDeployedModel", "Get a deployed model and its status",
+			func(ctx context.Context, c call) (ebb.DeployedModel, error) { return s.GetDeployment(ctx, c.name) }),
+		withBody(http.MethodPatch, item(kind), "UpdateDeployedModel", "Start changing a deployed model in place",
+			func(ctx context.Context, c call, body ebb.DeployedModel) (ebb.Operation, error) {
+				return s.UpdateDeployment(ctx, c.name, body.Settings, c.mask, c.timeout, c.options)
+			}, maskParam, timeoutParam),
+		plain(http.MethodDelete, item(kind), "Undeploy", "Start draining and removing a deployed model",
+			func(ctx context.Context, c call) (ebb.Operation, error) { return s.Undeploy(ctx, c.name, c.options) }),
+		list(s, place{kind, "/replicas"}, "ListReplicas", "List a deployed model's replicas", store.Replicas, "/"),
+		list(s, place{kind, "/decisions"}, "ListDecisions", "List a deployed model's scaling decisions, oldest first", store.Decisions, "/"),
+		plain(http.MethodGet, place{kind, "/logs"}, "GetLogs", "Get the last log lines of each replica",
+			func(ctx context.Context, c call) (ebb.Page[ebb.ReplicaLog], error) {
+				return s.Logs(ctx, c.name, c.lines)
+			}, linesParam),
+	}
+}
+
+func operationRoutes(s *service.Service) []route {
+	kind := ebb.KindOperation
+	return []route{
+		list(s, collection(kind), "ListOperations", "List operations", store.Operations, "/"),
+		plain(http.MethodGet, item(kind), "GetOperation", "Get an operation, or wait for it",
+			func(ctx context.Context, c call) (ebb.Operation, error) {
+				return s.WaitOperation(ctx, c.name, min(c.wait.Std(), maxWait))
+			}, waitParam),
+		plain(http.MethodPost, place{kind, "/cancel"}, "CancelOperation", "Make a running deploy or update fail, which undoes it",
+			func(ctx context.Context, c call) (ebb.Operation, error) {
+				return s.CancelOperation(ctx, c.name, c.options)
+			}),
+	}
+}
+
+func projectRoutes(s *service.Service) []route {
+	at := place{ebb.KindProject, "/quota"}
+	quota := func(c call) ebb.Name { return ebb.QuotaName(c.name.ID()) }
+	return []route{
+		withBody(http.MethodPost, at, "CreateQuota", "Set a quota on a project that has none",
+			func(ctx context.Context, c call, body ebb.Quota) (ebb.Quota, error) {
+				return s.CreateQuota(ctx, quota(c), body, c.options)
+			}),
+		plain(http.MethodGet, at, "GetQuota", "Get a project's quota",
+			func(ctx context.Context, c call) (ebb.Quota, error) {
+				return service.Get(ctx, s, store.Quotas, quota(c))
+			}),
+		withBody(http.MethodPut, at, "UpdateQuota", "Replace a project's quota",
+			func(ctx context.Context, c call, body ebb.Quota) (ebb.Quota, error) {
+				return s.UpdateQuota(ctx, quota(c), body, c.options)
+			}),
+		plain(http.MethodDelete, at, "DeleteQuota", "Lift a project's quota",
+			func(ctx context.Context, c call) (service.Empty, error) {
+				return s.DeleteQuota(ctx, quota(c), c.options)
+			}),
+		plain(http.MethodGet, place{ebb.KindProject, "/usage"}, "GetUsage", "Get running time and cost by day, deployed model and pool",
+			func(ctx context.Context, c call) (ebb.Page[ebb.Usage], error) { return s.Usage(ctx, c.name, c.period) }, periodParam),
+	}
+}

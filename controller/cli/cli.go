@@ -1,0 +1,41 @@
+// Package cli is the ebb command.
+package cli
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/supervisor"
+)
+
+// New returns the root command.
+func New(version string) *cobra.Command {
+	root := &cobra.Command{
+		Use:          "ebb",
+		Short:        "Serve models on your own machines, scale them with demand, and take them to zero when idle",
+		Version:      version,
+		SilenceUsage: true,
+	}
+	root.AddCommand(serveCommand(version), adminCommand(), superviseCommand())
+	return root
+}
+
+const supervise = "supervise"
+
+func superviseCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    supervise + " FOLDER",
+		Short:  "Run one replica; the controller starts this itself",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE:   func(_ *cobra.Command, args []string) error { return supervisor.Main(supervisor.Folder(args[0])) },
+	}
+}
+
+func addDataDirFlag(cmd *cobra.Command, dir *controller.DataDir) {
+	home, _ := os.UserHomeDir() // with none, the default is relative to the working folder
+	cmd.Flags().StringVar((*string)(dir), "data-dir", filepath.Join(home, ".ebb"), "the folder that holds the controller's state")
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/scaling"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+func serveCommand(version string) *cobra.Command {
+	cfg := controller.Config{Version: version}
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the controller: the API, the gateway and the scaling loop",
+		Long: "Run the controller: the API, the gateway and the scaling loop.\n\n" +
+			"SIGTERM leaves replicas running for the next start to adopt. Ctrl-C stops them too, and they return at the next start.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			self, err := ownExecutable()
+			if err != nil {
+				return err
+			}
+			cfg.Supervisor = []string{self, supervise}
+			cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			return controller.Run(untilSignal(cmd.Context()), cfg)
+		},
+	}
+	addDataDirFlag(cmd, &cfg.DataDir)
+	flags := cmd.Flags()
+	flags.StringVar(&cfg.Listen, "listen", "127.0.0.1:8470", "the address to serve on; any but loopback needs TLS")
+	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "a PEM file with the certificate chain")
+	flags.StringVar(&cfg.TLSKey, "tls-key", "", "a PEM file with the certificate's key")
+	flags.BoolVar(&cfg.BehindTLSProxy, "behind-tls-proxy", false, "serve plain HTTP beyond loopback, because a proxy in front provides TLS")
+	flags.DurationVar(&cfg.ScaleTick, "scale-tick", scaling.DefaultTick, "how often signals are read")
+	flags.DurationVar(&cfg.ScaleWindow, "scale-window", scaling.DefaultWindow, "how long a high target holds off scale-down")
+	flags.DurationVar(&cfg.MinIdlePeriod, "min-idle-period", ebb.MinIdlePeriod, "the shortest scale-to-zero period that a spec may set")
+	return cmd
+}
+
+// ownExecutable returns a path to this program. Linux has one that still works after an upgrade removes the file.
+func ownExecutable() (string, error) {
+	if runtime.GOOS == "linux" {
+		return "/proc/self/exe", nil
+	}
+	return os.Executable()
+}
+
+// untilSignal returns a context that ends at SIGINT or SIGTERM. A second signal ends the process at once.
+func untilSignal(parent context.Context) context.Context {
+	ctx, cancel := context.WithCancelCause(parent)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		var cause error
+		if <-signals == os.Interrupt {
+			cause = controller.ErrInterrupted
+		}
+		signal.Stop(signals)
+		cancel(cause)
+	}()
+	return ctx
+}

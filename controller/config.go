@@ -1,0 +1,69 @@
+package controller
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// Config is what `ebb serve` is told.
+type Config struct {
+	DataDir DataDir
+	Listen  string
+	// TLSCert and TLSKey are PEM files. Without them only loopback is served, unless BehindTLSProxy is set.
+	TLSCert, TLSKey string
+	BehindTLSProxy  bool
+
+	ScaleTick, ScaleWindow, MinIdlePeriod time.Duration
+
+	Supervisor []string // a command that runs `ebb supervise`
+	Version    string
+	Log        *slog.Logger
+}
+
+func (c Config) validate() error {
+	switch {
+	case c.ScaleTick < 10*time.Millisecond:
+		return errors.New("--scale-tick must be at least 10ms")
+	case c.ScaleWindow < c.ScaleTick:
+		return errors.New("--scale-window must be at least --scale-tick")
+	case c.MinIdlePeriod <= 0 || c.MinIdlePeriod > ebb.DefaultIdlePeriod:
+		return errors.New("--min-idle-period must be above 0 and at most 1h")
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return errors.New("--tls-cert and --tls-key go together")
+	}
+	return nil
+}
+
+// listen refuses to put tokens on a network in the clear. It returns the listener's URL too.
+func (c Config) listen() (net.Listener, string, error) {
+	address, err := net.ResolveTCPAddr("tcp", c.Listen)
+	if err != nil {
+		return nil, "", fmt.Errorf("--listen: %w", err)
+	}
+	if !address.IP.IsLoopback() && c.TLSCert == "" && !c.BehindTLSProxy {
+		return nil, "", fmt.Errorf("%s is not a loopback address, so tokens would cross the network unencrypted. "+
+			"Give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy in front provides TLS", c.Listen)
+	}
+	var secure *tls.Config
+	if c.TLSCert != "" {
+		pair, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+		if err != nil {
+			return nil, "", fmt.Errorf("load --tls-cert and --tls-key: %w", err)
+		}
+		secure = &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}, MinVersion: tls.VersionTLS12}
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return nil, "", err
+	}
+	if secure != nil {
+		return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
+	}
+	return listener, "http://" + listener.Addr().String(), nil
+}

@@ -1,0 +1,170 @@
+// Package controller wires the daemon together.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+)
+
+// ErrInterrupted, as the cause of Run's context ending, stops the local replicas too. They return at the next start.
+// With any other cause they keep running, for the next start to adopt.
+var ErrInterrupted = errors.New("interrupted")
+
+const (
+	// shutdownGrace is how long requests in flight, and then interrupted replicas, get to finish.
+	shutdownGrace = 30 * time.Second
+	prunePeriod   = time.Hour
+)
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, cfg Config) error {
+	if err := cfg.validate(); err != nil {
+		return err
+	}
+	dir, err := filepath.Abs(string(cfg.DataDir))
+	if err != nil {
+		return err
+	}
+	cfg.DataDir = DataDir(dir)
+	lock, err := cfg.DataDir.lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+
+	// Listening comes first, so that callers queue during adoption and are not turned away.
+	listener, url, err := cfg.listen()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	db, err := store.Open(ctx, cfg.DataDir.database())
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+
+	host, err := local.Open(local.Config{Dir: filepath.Join(dir, "replicas"), Supervisor: cfg.Supervisor, Log: cfg.Log})
+	if err != nil {
+		return fmt.Errorf("open the built-in pool: %w", err)
+	}
+	defer host.Close()
+
+	err = serve(ctx, cfg, db, host, listener, url)
+	if errors.Is(context.Cause(ctx), ErrInterrupted) {
+		err = errors.Join(err, stopAll(context.WithoutCancel(ctx), host, cfg.Log))
+	}
+	return err
+}
+
+func serve(ctx context.Context, cfg Config, db *store.Store, replicas pool.Pool, listener net.Listener, url string) error {
+	tokens, err := auth.New(ctx, db, cfg.DataDir.TokenFile())
+	if err != nil {
+		return err
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	gw := gateway.New(gateway.Config{Authenticate: tokens.Check, Metrics: registry})
+	defer gw.Close()
+
+	reconciler, err := reconcile.Start(ctx, reconcile.Config{
+		Store: db, Pool: replicas, Gateway: gw, Collect: signals.NewCollector(replicas).Collect,
+		Metrics: registry, Log: cfg.Log, Tick: cfg.ScaleTick, Window: cfg.ScaleWindow, Now: time.Now,
+	})
+	if err != nil {
+		return err
+	}
+	defer reconciler.Close()
+	svc := &service.Service{Store: db, Reconciler: reconciler, Pool: replicas, Now: time.Now, MinIdlePeriod: cfg.MinIdlePeriod}
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	background.Go(func() { tokens.Run(ctx, cfg.Log) })
+	background.Go(func() { prune(ctx, svc, cfg.Log) })
+
+	if err := renameio.WriteFile(cfg.DataDir.AddressFile(), []byte(url+"\n"), 0o600); err != nil {
+		return err
+	}
+	defer os.Remove(cfg.DataDir.AddressFile())
+	cfg.Log.Info("serving", "address", url, "admin_token_file", cfg.DataDir.TokenFile(), "version", cfg.Version)
+	return serveHTTP(ctx, listener, newHandler(ctx, cfg, svc, gw, tokens, registry), cfg.Log)
+}
+
+// serveHTTP serves until ctx ends, and then lets the requests in flight finish.
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(true)
+	server := &http.Server{
+		Handler: handler, Protocols: &protocols, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+
+	log.Info("shutting down")
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+func prune(ctx context.Context, svc *service.Service, log *slog.Logger) {
+	for tick := time.Tick(prunePeriod); ; {
+		if err := svc.Prune(ctx); err != nil && ctx.Err() == nil {
+			log.Error("cannot prune old operations", "error", err)
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func stopAll(ctx context.Context, replicas pool.Pool, log *slog.Logger) error {
+	ids, err := replicas.List(ctx)
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	log.Info("stopping local replicas; they return at the next start", "count", len(ids))
+	errs := make([]error, len(ids))
+	var wg sync.WaitGroup
+	for i, id := range ids {
+		wg.Go(func() { _, errs[i] = replicas.Stop(ctx, id, shutdownGrace) })
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}

@@ -1,0 +1,63 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+)
+
+// DataDir is the folder that holds all of a controller's state.
+type DataDir string
+
+// TokenFile returns the path of the admin token.
+func (d DataDir) TokenFile() string { return filepath.Join(string(d), "admin-token") }
+
+// AddressFile returns the path of the file that holds the running controller's URL.
+func (d DataDir) AddressFile() string { return filepath.Join(string(d), "address") }
+
+func (d DataDir) database() string { return filepath.Join(string(d), "ebb.db") }
+
+// lock claims the folder for this process until the file is closed.
+func (d DataDir) lock() (*os.File, error) {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return nil, fmt.Errorf("create data folder: %w", err)
+	}
+	file, err := os.OpenFile(filepath.Join(string(d), "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("lock data folder: %w", err)
+	}
+	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		err = fmt.Errorf("another controller is using %s. Stop it, or choose another --data-dir", d)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// ResetAdminToken replaces the admin token. When it returns, a running controller accepts only the new one.
+func (d DataDir) ResetAdminToken(ctx context.Context) error {
+	if _, err := os.Stat(d.database()); err != nil {
+		return fmt.Errorf("%s is not a controller's data folder; give the one that `ebb serve` uses as --data-dir: %w", d, err)
+	}
+	s, err := store.Open(ctx, d.database())
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(auth.ResetAdminToken(ctx, s, d.TokenFile()), s.Close()); err != nil {
+		return err
+	}
+	select {
+	case <-time.After(2 * auth.RefreshPeriod):
+	case <-ctx.Done():
+	}
+	return nil
+}

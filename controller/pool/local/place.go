@@ -1,0 +1,55 @@
+package local
+
+import (
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+)
+
+// Replicas listen below the ports that Linux and macOS hand to outgoing connections. One of those could otherwise
+// take the port during the minutes for which a model loads.
+const firstPort, lastPort = 20000, 29999
+
+// place is a replica's share of the machine. It is saved before the replica starts.
+type place struct {
+	Spec pool.Spec `json:"spec"`
+	Port int       `json:"port"`
+	Time time.Time `json:"time"`
+}
+
+func (p place) address() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(p.Port)) }
+
+// place finds room for a replica. The caller holds h.mu.
+func (h *Host) place(spec pool.Spec) (place, error) {
+	if spec.Machine.GPUs > 0 {
+		return place{}, pool.Unfit("it has no GPUs")
+	}
+
+	replaced, ports := map[string]bool{spec.Replaces: true}, map[int]bool{}
+	for _, r := range h.replicas {
+		replaced[r.place.Spec.Replaces], ports[r.place.Port] = true, true
+	}
+	size := 0
+	for _, r := range h.replicas {
+		if !replaced[r.id] && r.place.Spec.Pool == spec.Pool {
+			size++
+		}
+	}
+	if limit := spec.Settings.MaxReplicas; limit > 0 && size >= limit {
+		return place{}, pool.Full("it is full at max_replicas = %d", limit)
+	}
+
+	for range 100 {
+		p := place{Spec: spec, Port: firstPort + rand.IntN(lastPort-firstPort+1), Time: time.Now()}
+		if ports[p.Port] {
+			continue
+		}
+		if listener, err := net.Listen("tcp", p.address()); err == nil {
+			return p, listener.Close()
+		}
+	}
+	return place{}, pool.Full("it found no free port from %d to %d", firstPort, lastPort)
+}

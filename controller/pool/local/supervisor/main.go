@@ -1,0 +1,143 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	lockDescriptor = 3 // the first of exec.Cmd.ExtraFiles
+	heartbeat      = time.Second
+)
+
+// Main is the supervisor process. It returns when nothing of the job is left.
+func Main(f Folder) error {
+	unix.CloseOnExec(lockDescriptor)
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, Terminate, Kill)
+	if err := errors.Join(adoptOrphans(), f.announce()); err != nil {
+		return err
+	}
+	job, err := f.Job()
+	if err != nil {
+		return err
+	}
+	exit := f.run(job, signals)
+	exit.Time = time.Now()
+	return Save(f, exitFile, exit)
+}
+
+func (f Folder) run(job Job, signals <-chan os.Signal) Exit {
+	output, input, err := os.Pipe()
+	if err != nil {
+		return Exit{Message: err.Error()}
+	}
+	cmd := &exec.Cmd{
+		Path: job.Path, Args: job.Args, Env: job.Env, Dir: f.Home(),
+		Stdout: input, Stderr: input, SysProcAttr: jobAttributes(),
+	}
+	runtime.LockOSThread() // the job is killed when the thread that started it ends
+	if err := errors.Join(cmd.Start(), input.Close()); err != nil {
+		hopeless := errors.Is(err, unix.ENOEXEC) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) || errors.Is(err, unix.E2BIG)
+		return Exit{Message: "it cannot be run: " + err.Error(), Unstartable: hopeless}
+	}
+	logged := make(chan struct{})
+	go func() {
+		defer close(logged)
+		_, _ = io.Copy(newLog(f), output) // the log never fails, and the pipe ends when the job does
+	}()
+
+	message := f.supervise(job, cmd.Process.Pid, signals)
+	select {
+	case <-logged:
+	case <-time.After(time.Second): // something outside the tree was handed the pipe
+	}
+	return Exit{Message: message}
+}
+
+// supervise waits for the job's whole tree to end, and returns how its first process did.
+func (f Folder) supervise(job Job, leader int, signals <-chan os.Signal) (message string) {
+	leaderEnded, allEnded := reap(leader)
+	beat := time.NewTicker(heartbeat)
+	defer beat.Stop()
+	var deadline, again <-chan time.Time
+	if !job.Deadline.IsZero() {
+		deadline = time.After(time.Until(job.Deadline))
+	}
+	// A tree can fork while it is being killed, so killing repeats until no child is left.
+	kill := func() {
+		killTree(leader)
+		again = time.After(20 * time.Millisecond)
+	}
+
+	for terminating := false; ; {
+		select {
+		case <-allEnded:
+			_ = unix.Kill(-leader, unix.SIGKILL) // where orphans are not adopted, this is all that can be done
+			if message == "" {
+				message = describe(<-leaderEnded)
+			}
+			return message
+		case status := <-leaderEnded:
+			if message == "" {
+				message = describe(status)
+			}
+			// A shell dies of SIGTERM at once, but the server under it is still owed its grace period.
+			if !terminating {
+				kill()
+			}
+		case sig := <-signals:
+			if sig == Kill {
+				kill()
+			} else if !terminating {
+				terminating = true
+				terminateTree(leader)
+			}
+		case now := <-beat.C:
+			_ = os.Chtimes(f.Path(lockFile), now, now) // only the usage record depends on it
+			// Timers stand still while the machine sleeps, and the deadline does not.
+			if deadline != nil && now.After(job.Deadline) {
+				deadline = time.After(0)
+			}
+		case <-deadline:
+			message, deadline = "it reached its deadline", nil
+			kill()
+		case <-again:
+			kill()
+		}
+	}
+}
+
+// reap waits for every child, adopted ones included.
+func reap(leader int) (leaderEnded <-chan syscall.WaitStatus, allEnded <-chan struct{}) {
+	status, done := make(chan syscall.WaitStatus, 1), make(chan struct{})
+	go func() {
+		defer close(done)
+		for {
+			var ws syscall.WaitStatus
+			pid, err := syscall.Wait4(-1, &ws, 0, nil)
+			if pid == leader {
+				status <- ws
+			} else if err != nil && !errors.Is(err, syscall.EINTR) {
+				return
+			}
+		}
+	}()
+	return status, done
+}
+
+func describe(ws syscall.WaitStatus) string {
+	if ws.Signaled() {
+		return "it was ended by " + unix.SignalName(ws.Signal())
+	}
+	return fmt.Sprintf("it exited with status %d", ws.ExitStatus())
+}

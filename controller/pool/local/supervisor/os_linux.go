@@ -1,0 +1,48 @@
+package supervisor
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// keepsOrphans says that a supervisor which exits in good order has left nothing behind.
+const keepsOrphans = true
+
+// adoptOrphans makes a process that daemonises a child of this one, not of init.
+func adoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+func jobAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// children reads the kernel's own lists, where a library would read every process on the machine for each parent.
+func children(pid int) (pids []int) {
+	lists, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/task/*/children") // the pattern is valid
+	for _, list := range lists {
+		text, _ := os.ReadFile(list) // a thread that has just ended has no children
+		for field := range strings.FieldsSeq(string(text)) {
+			if child, err := strconv.Atoi(field); err == nil {
+				pids = append(pids, child)
+			}
+		}
+	}
+	return pids
+}
+
+// reapedCPU returns the CPU seconds of the children that a process has waited for.
+func reapedCPU(pid int) float64 {
+	const ticksPerSecond, cutime = 100, 13 // the index among the fields after the name
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+	if len(fields) < cutime+2 {
+		return 0
+	}
+	user, _ := strconv.ParseFloat(fields[cutime], 64)
+	system, _ := strconv.ParseFloat(fields[cutime+1], 64)
+	return (user + system) / ticksPerSecond
+}

@@ -1,0 +1,149 @@
+package reconcile
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// rolloutAttempts is how often a new version may fail to start before it is rolled back. Waiting for the deadline,
+// as a first deploy does, could keep requests held for half an hour.
+const rolloutAttempts = 3
+
+// conclude ends the running change if it has succeeded or failed, and reports whether it did.
+func (a *actor) conclude(now time.Time) (bool, error) {
+	d := a.deployment
+	if d.Change == nil {
+		return false, nil
+	}
+	ready := a.count(func(r *replica) bool { return a.current(r) && r.ready() })
+	if ready >= d.Needed() && a.count(a.old) == 0 {
+		return true, a.succeed(now)
+	}
+
+	var code ebb.Code
+	var verdict string
+	switch {
+	case a.obstacles.cannotHeal(d.Change.PoolNames()):
+		code, verdict = ebb.FailedPrecondition, "cannot run"
+	case d.State == ebb.Deployed && d.Proving() && a.obstacles.failedStarts >= rolloutAttempts:
+		code, verdict = ebb.FailedPrecondition, fmt.Sprintf("failed to start %d times", rolloutAttempts)
+	case now.Before(d.Change.Deadline):
+		return false, nil
+	case a.obstacles.refused():
+		code, verdict = ebb.ResourceExhausted, "missed its deadline"
+	default:
+		code, verdict = ebb.DeadlineExceeded, "missed its deadline"
+	}
+	cause := ebb.Errorf(code, "%s", a.explainFailure(verdict, ready))
+	a.log.Warn("change failed", "operation", d.Change.Operation, "cause", verdict)
+	return true, a.transition(func(_ *store.Tx, d *ebb.Deployment) error {
+		d.Fail(cause)
+		return nil
+	})
+}
+
+func (a *actor) succeed(now time.Time) error {
+	before := a.deployment
+	// A deployment that had no minimum may have been asleep; one that has a minimum now is not.
+	started := before.State == ebb.Deploying || (before.Scaling.Min() == 0 && before.Change.Scaling.Min() > 0)
+	err := a.transition(func(tx *store.Tx, d *ebb.Deployment) error {
+		d.Succeed(now)
+		if started {
+			d.Status.WakeTime, d.Status.ZeroSince = now, time.Time{}
+		}
+		_, err := store.Endpoints.Update(tx, a.name.Parent(), func(e *ebb.Endpoint) error {
+			if before.State == ebb.Deploying {
+				e.Traffic.Welcome(a.name)
+			}
+			return nil
+		})
+		return err
+	})
+	if started && a.deployment.Status.WakeTime.Equal(now) {
+		a.scaler.Started(now)
+	}
+	return err
+}
+
+// explainFailure names the thing, the cause and the fix, and adds what the replica last wrote.
+func (a *actor) explainFailure(verdict string, ready int) string {
+	d := a.deployment
+	var text strings.Builder
+	fmt.Fprintf(&text, "deployment %q", d.Title())
+	if d.State == ebb.Deployed && d.Proving() {
+		fmt.Fprintf(&text, ": version %s", d.Change.Model.Version())
+	}
+	fmt.Fprintf(&text, " %s: %s", verdict, a.shortfall(ready, max(d.Needed(), ready+min(a.count(a.old), 1))))
+	if d.State == ebb.Deployed {
+		text.WriteString(" The previous settings stay in force.")
+	}
+
+	var log []string
+	if a.obstacles.failing {
+		log = a.obstacles.lastFailure.Log
+	} else if i := slices.IndexFunc(a.replicas, func(r *replica) bool { return a.running(r) && !r.ready() }); i >= 0 {
+		log = a.lastLines(a.replicas[i].ID)
+	}
+	if len(log) > 0 {
+		text.WriteString("\n\nIts last log lines:\n  " + strings.Join(log, "\n  "))
+	}
+	return text.String()
+}
+
+// expire ends a deployment whose time is up.
+func (a *actor) expire(now time.Time) error {
+	d := a.deployment
+	passed := func(t time.Time) bool { return !t.IsZero() && !now.Before(t) }
+	var reason string
+	switch {
+	case d.Ended():
+		return nil
+	case passed(d.DrainTime()):
+		reason = fmt.Sprintf("its max_runtime_duration of %s has passed", d.FlexStart.MaxRuntimeDuration)
+	case passed(a.undeployTime()):
+		reason = "it was at zero replicas for 30 days"
+	default:
+		return nil
+	}
+	a.log.Info("deployment expired", "reason", reason)
+	if target := a.scaler.Memory().Target; target > 0 {
+		a.record(ebb.Decision{Time: now, From: target, Reason: reason})
+	}
+	return a.transition(func(tx *store.Tx, d *ebb.Deployment) error {
+		d.Expire(now, reason)
+		return tx.LeaveSplit(*d)
+	})
+}
+
+// undeployTime returns when a sleeping deployment expires, or zero if it will not.
+func (a *actor) undeployTime() time.Time {
+	since := a.scaler.Memory().ZeroSince
+	if since.IsZero() || a.deployment.Change != nil || a.deployment.Scaling.Zero().DisableAutoUndeploy {
+		return time.Time{}
+	}
+	return since.Add(ebb.MaxTimeAtZero)
+}
+
+// transition changes the record, unless a command has overtaken what the actor judged. Either way the actor
+// then holds the latest record.
+func (a *actor) transition(change func(*store.Tx, *ebb.Deployment) error) error {
+	var latest ebb.Deployment
+	err := a.cfg.Store.Write(a.ctx, func(tx *store.Tx) (err error) {
+		latest, err = store.Deployments.Update(tx, a.name, func(d *ebb.Deployment) error {
+			if d.State != a.deployment.State || operationOf(*d) != operationOf(a.deployment) {
+				return nil
+			}
+			return change(tx, d)
+		})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return a.accept(latest)
+}

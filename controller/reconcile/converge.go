@@ -1,0 +1,139 @@
+package reconcile
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// converge starts and stops replicas so that, in time, want of them run the wanted version.
+func (a *actor) converge(now time.Time, want int) error {
+	a.failOverdue(now)
+	a.trim(want)
+	err := a.launch(now, a.missing(want))
+	if err == nil {
+		a.makeRoom(want)
+	}
+
+	if a.count(a.running) >= want {
+		a.obstacles.clearRefusals()
+	}
+	if a.count(func(r *replica) bool { return a.current(r) && r.ready() }) >= want {
+		a.obstacles.recovered()
+	}
+	if want == 0 || (!a.rolling() && a.count((*replica).ready) > 0) {
+		a.holding = false
+	}
+	a.parent.setBlocked(a, a.obstacles.refused() || a.count(func(r *replica) bool { return r.launching }) > 0)
+
+	// Draining can begin only once the gateway has stopped choosing a replica.
+	a.publish()
+	a.dismiss(want)
+	for _, r := range a.replicas {
+		if err == nil {
+			err = a.tend(r)
+		}
+	}
+	return err
+}
+
+// outdated reports whether a replica runs another version, or in another pool, than is wanted.
+func (a *actor) outdated(r *replica) bool {
+	wanted := a.deployment.Wanted()
+	return r.Version.Name != wanted.Model || !slices.Contains(wanted.PoolNames(), r.Pool)
+}
+
+func (a *actor) current(r *replica) bool { return r.active() && !a.outdated(r) }
+func (a *actor) running(r *replica) bool { return a.current(r) && !r.launching }
+func (a *actor) old(r *replica) bool     { return r.active() && a.outdated(r) }
+
+// rolling reports whether replicas are being replaced, going forward or back.
+func (a *actor) rolling() bool {
+	d := a.deployment
+	return !d.Ended() && ((d.State == ebb.Deployed && d.Proving()) || a.count(a.outdated) > 0)
+}
+
+// trim retires the replicas that are not needed. An old one stays until a new one is ready in its stead.
+func (a *actor) trim(want int) {
+	a.retire(a.count(a.current)-want, a.current)
+	a.retire(len(a.replicas), func(r *replica) bool { return a.old(r) && !r.ready() })
+	a.retire(a.count((*replica).ready)-want, a.old)
+}
+
+// missing returns how many replicas to start now. A rollout runs one more than is wanted, and never more than
+// one above the maximum, counting those that drain.
+func (a *actor) missing(want int) int {
+	missing := want - a.count(a.current)
+	if !a.rolling() {
+		return missing
+	}
+	alive := a.count(func(r *replica) bool { return r.Stage != ebb.Stopped })
+	return min(missing, want+1-a.count((*replica).active), a.deployment.Wanted().Scaling.Max()+1-alive)
+}
+
+// makeRoom stops one old replica if that is the only way for a rollout to go on. Requests are held meanwhile.
+func (a *actor) makeRoom(want int) {
+	pools := a.deployment.Wanted().PoolNames()
+	settled := a.count(func(r *replica) bool { return !r.ready() }) == 0
+	if !settled || a.missing(want) <= 0 || !a.obstacles.lackRoom(pools) {
+		return
+	}
+	helps := func(r *replica) bool {
+		return a.old(r) && (a.obstacles.quota != nil || slices.Contains(pools, r.Pool))
+	}
+	if a.count(helps) > 0 {
+		a.holding = true
+		a.retire(1, helps)
+	}
+}
+
+// retire takes up to n of the matching replicas out of service, choosing those that will be missed least.
+func (a *actor) retire(n int, match func(*replica) bool) {
+	if n <= 0 {
+		return
+	}
+	type candidate struct {
+		*replica
+		use, pool, busy int
+	}
+	use := map[pool.Phase]int{pool.Starting: 1, pool.Ready: 2}
+	pools := a.deployment.Wanted().PoolNames()
+	var candidates []candidate
+	for _, r := range slices.Backward(a.replicas) { // the newest first, where all else is equal
+		if match(r) {
+			candidates = append(candidates, candidate{r, use[r.status.Phase], slices.Index(pools, r.Pool), a.cfg.Gateway.InFlight(a.name, r.ID)})
+		}
+	}
+	slices.SortStableFunc(candidates, func(x, y candidate) int { return cmp.Or(x.use-y.use, y.pool-x.pool, x.busy-y.busy) })
+	for _, c := range candidates[:min(n, len(candidates))] {
+		c.Stage = ebb.Stopping
+	}
+}
+
+// dismiss moves retired replicas on. During a rollout, stopped ones keep their places for the replicas still to
+// come, so that another deployment cannot take the room that a rollback would need.
+func (a *actor) dismiss(want int) {
+	keep := 0
+	if a.rolling() {
+		keep = want - a.count((*replica).active)
+	}
+	for _, r := range a.replicas {
+		switch {
+		case r.active() || r.launching || r.leaving || (r.Stage == ebb.Stopped && a.handingOver(r)):
+		case r.Stage == ebb.Stopping:
+			a.stop(r)
+		case r.placed && keep > 0:
+			keep--
+		default:
+			a.release(r)
+		}
+	}
+}
+
+// handingOver reports whether another replica is in the middle of taking over r's place.
+func (a *actor) handingOver(r *replica) bool {
+	return slices.ContainsFunc(a.replicas, func(heir *replica) bool { return heir.launching && heir.Replaces == r.ID })
+}

@@ -1,0 +1,215 @@
+// Package reconcile makes replicas match what the store says is wanted.
+//
+// Each deployment has one actor: a goroutine that owns its state, and reacts to commands, replica events, wakes and
+// ticks. Whatever is slow runs in a goroutine of its own and posts its result back, so no deployment stalls another.
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/scaling"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// retryPeriod is how soon a step that failed, on a full disk say, is tried again.
+const retryPeriod = time.Second
+
+// Config sets up a Reconciler.
+type Config struct {
+	Store   *store.Store
+	Pool    pool.Pool
+	Gateway *gateway.Gateway
+	Collect func(context.Context, signals.Query) []scaling.Reading
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
+
+	Tick, Window time.Duration
+	Now          func() time.Time // the wall clock, which may jump
+}
+
+// Reconciler runs the actors.
+type Reconciler struct {
+	cfg     Config
+	metrics *metrics
+
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
+	wg     sync.WaitGroup
+
+	routing sync.Mutex // makes reading an endpoint and publishing it one step, so that an older read never wins
+
+	mu      sync.Mutex // guards the maps
+	actors  map[ebb.Name]*actor
+	blocked map[*actor]bool // those that wait for quota or a place
+}
+
+// Start adopts what runs and returns once the gateway can route to it.
+func Start(ctx context.Context, cfg Config) (*Reconciler, error) {
+	r := &Reconciler{cfg: cfg, metrics: newMetrics(cfg.Metrics), actors: map[ebb.Name]*actor{}, blocked: map[*actor]bool{}}
+	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	if err := r.adopt(ctx); err != nil {
+		r.Close()
+		return nil, fmt.Errorf("adopt replicas: %w", err)
+	}
+	return r, nil
+}
+
+func (r *Reconciler) adopt(ctx context.Context) error {
+	if err := r.reapOrphans(ctx); err != nil {
+		return err
+	}
+	var endpoints []ebb.Endpoint
+	var deployments []ebb.Deployment
+	err := r.cfg.Store.Read(ctx, func(tx *store.Tx) (err error) {
+		if endpoints, err = store.Endpoints.List(tx, ""); err == nil {
+			deployments, err = store.Deployments.List(tx, "")
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var actors []*actor
+	for _, d := range deployments {
+		actors = append(actors, r.actor(d.Name))
+	}
+	for _, a := range actors {
+		select {
+		case <-a.started:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	for _, e := range endpoints {
+		if err := r.SyncEndpoint(ctx, e.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reapOrphans stops the replicas that have no record, as after a lost or replaced database.
+func (r *Reconciler) reapOrphans(ctx context.Context) error {
+	running, err := r.cfg.Pool.List(ctx)
+	if err != nil {
+		return err
+	}
+	records, err := store.View(ctx, r.cfg.Store, func(tx *store.Tx) ([]ebb.Replica, error) { return store.Replicas.List(tx, "") })
+	if err != nil {
+		return err
+	}
+	owned := map[string]bool{}
+	for _, record := range records {
+		owned[record.ID] = true
+	}
+	for _, id := range running {
+		if owned[id] {
+			continue
+		}
+		r.cfg.Log.Warn("stopping a replica that has no owner", "replica", id)
+		r.wg.Go(func() {
+			retry(r.ctx, r.cfg.Log, "stop orphan", func() error {
+				if _, err := r.cfg.Pool.Stop(r.ctx, id, ebb.DefaultGracePeriod); err != nil {
+					return err
+				}
+				return r.cfg.Pool.Release(r.ctx, id)
+			})
+			r.CapacityChanged()
+		})
+	}
+	return nil
+}
+
+// Close stops reconciling. Replicas keep running.
+func (r *Reconciler) Close() {
+	r.mu.Lock()
+	r.cancel()
+	r.mu.Unlock()
+	r.wg.Wait()
+}
+
+// DeploymentChanged tells the reconciler that a deployment's record was written.
+func (r *Reconciler) DeploymentChanged(name ebb.Name) { nudge(r.actor(name).changed) }
+
+// CapacityChanged makes blocked deployments try again now, and not after their back-off.
+func (r *Reconciler) CapacityChanged() {
+	r.eachBlocked(func(a *actor) { nudge(a.placeFreed) })
+}
+
+func (r *Reconciler) quotaFreed() {
+	r.eachBlocked(func(a *actor) { nudge(a.quotaFreed) })
+}
+
+func (r *Reconciler) eachBlocked(fn func(*actor)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for a := range r.blocked {
+		fn(a)
+	}
+}
+
+func (r *Reconciler) setBlocked(a *actor, blocked bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if blocked {
+		r.blocked[a] = true
+	} else {
+		delete(r.blocked, a)
+	}
+}
+
+// actor returns the deployment's actor, starting one if there is none.
+func (r *Reconciler) actor(name ebb.Name) *actor {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if a := r.actors[name]; a != nil {
+		return a
+	}
+	a := newActor(r, name)
+	if r.ctx.Err() != nil {
+		return a
+	}
+	r.actors[name] = a
+	r.wg.Go(func() {
+		a.run()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.actors, name)
+		delete(r.blocked, a)
+	})
+	return a
+}
+
+// nudge signals on a channel with room for one, so that signals merge and never block.
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// retry repeats fn until it works, and reports whether it did before ctx ended.
+func retry(ctx context.Context, log *slog.Logger, step string, fn func() error) bool {
+	for wait := retryPeriod; ; wait = min(2*wait, maxBackoff) {
+		err := fn()
+		if err == nil || ctx.Err() != nil {
+			return err == nil
+		}
+		log.Error("will try again", "step", step, "error", err)
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return false
+		}
+	}
+}

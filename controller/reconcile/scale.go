@@ -1,0 +1,110 @@
+package reconcile
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/scaling"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// sampling is the state between ticks.
+type sampling struct {
+	busy     bool      // a tick's readings are being collected
+	since    time.Time // of the previous tick
+	arrivals uint64    // at the previous tick
+	exported []string  // the metrics that have a gauge now
+}
+
+// sample starts collecting one tick's readings.
+func (a *actor) sample() {
+	if a.scaler == nil || a.sampling.busy {
+		return
+	}
+	now, arrivals := time.Now(), a.cfg.Gateway.Demand(a.name).Arrivals
+	query := signals.Query{Arrivals: arrivals - a.sampling.arrivals, Interval: now.Sub(a.sampling.since)}
+	if query.Interval < a.cfg.Tick/4 {
+		return // the last tick was late, and a rate over the moment since would be noise
+	}
+	a.sampling.since, a.sampling.arrivals = now, arrivals
+
+	machine := a.deployment.Machine()
+	query.Metrics = a.deployment.Wanted().Scaling.MetricsOn(machine)
+	scaled := len(query.Metrics)
+	named := func(name string) func(ebb.Metric) bool { return func(m ebb.Metric) bool { return m.Name == name } }
+	// Only a backlog can wake a deployment that sleeps, so no other signal is worth reading then.
+	if a.deployment.Ended() || (a.scaler.Memory().Target == 0 && !slices.ContainsFunc(query.Metrics, named(ebb.MetricBacklog))) {
+		a.sampling.exported = a.parent.metrics.setSignals(a.name, a.sampling.exported, nil)
+		return
+	}
+	// Operators see CPU and accelerator use whatever the deployment scales on.
+	for _, m := range (ebb.Scaling{}).MetricsOn(machine) {
+		if !slices.ContainsFunc(query.Metrics, named(m.Name)) {
+			query.Metrics = append(query.Metrics, m)
+		}
+	}
+	var pools []string
+	for _, r := range a.replicas {
+		// One that has only just become ready has had no time to show its load.
+		if r.ready() && now.Sub(r.status.ReadyTime) >= a.cfg.Tick/10 {
+			query.Replicas = append(query.Replicas, signals.Replica{ID: r.ID, Address: r.status.Address, MetricsRoute: r.routes.Metrics})
+			pools = append(pools, r.Pool)
+		}
+	}
+
+	a.sampling.busy = true
+	a.tasks.Go(func() {
+		readings := a.collect(query, pools)
+		a.post(func() {
+			a.sampling.busy = false
+			a.scaler.Observe(a.cfg.Now(), readings[:scaled])
+			a.sampling.exported = a.parent.metrics.setSignals(a.name, a.sampling.exported, readings)
+		})
+	})
+}
+
+func (a *actor) collect(query signals.Query, pools []string) []scaling.Reading {
+	ctx, cancel := context.WithTimeout(a.ctx, max(a.cfg.Tick/2, time.Second))
+	defer cancel()
+	if slices.ContainsFunc(query.Metrics, func(m ebb.Metric) bool { return m.Name == ebb.MetricDCGM }) {
+		// A pool that cannot be read has no exporter, and the reading then says so.
+		_ = a.cfg.Store.Read(ctx, func(tx *store.Tx) error {
+			for i, id := range pools {
+				query.Replicas[i].Pool, _ = tx.Pool(id)
+			}
+			return nil
+		})
+	}
+	return a.cfg.Collect(ctx, query)
+}
+
+// decide returns how many replicas there should be.
+func (a *actor) decide(now time.Time) int {
+	if a.deployment.Ended() {
+		return 0
+	}
+	demand := a.cfg.Gateway.Demand(a.name)
+	decision := a.scaler.Decide(now, a.deployment.Wanted().Scaling,
+		scaling.Traffic{Arrivals: demand.Arrivals, Open: demand.Open, LastSeen: now.Add(-demand.Idle)})
+	if decision.From != decision.To {
+		a.record(decision)
+	}
+	if a.deployment.Proving() {
+		return max(decision.To, 1)
+	}
+	return decision.To
+}
+
+func (a *actor) record(d ebb.Decision) {
+	a.log.Info("scaling", "from", d.From, "to", d.To, "reason", d.Reason)
+	a.decisions = append(a.decisions[max(len(a.decisions)-store.KeptDecisions, 0):], d)
+}
+
+// recordLimit explains why the deployment cannot reach its target.
+func (a *actor) recordLimit(limit ebb.Limit, reason string) {
+	target := a.scaler.Memory().Target
+	a.record(ebb.Decision{Time: a.cfg.Now(), From: target, To: target, Limit: limit, Reason: reason, Notes: a.scaler.Notes()})
+}

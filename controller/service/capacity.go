@@ -1,0 +1,84 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// changeCapacity is a command after which blocked deployments may have room.
+func changeCapacity[T any](ctx context.Context, s *Service, opt Options, fn func(*store.Tx) (T, error)) (T, error) {
+	reply, err := command(ctx, s, opt, fn)
+	if err == nil && !opt.ValidateOnly {
+		s.Reconciler.CapacityChanged()
+	}
+	return reply, err
+}
+
+// CreatePool declares a pool. Declaring the built-in one replaces its default settings.
+func (s *Service) CreatePool(ctx context.Context, parent ebb.Name, id string, p ebb.Pool, opt Options) (ebb.Pool, error) {
+	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (_ ebb.Pool, err error) {
+		if p.Name, err = newName(ebb.KindPool, parent, id, p.Validate()); err != nil {
+			return p, err
+		}
+		p.Times = s.created()
+		return p, store.Pools.Create(tx, p.Name, p)
+	})
+}
+
+// UpdatePool replaces a pool's settings. They apply to replicas that start from now on.
+func (s *Service) UpdatePool(ctx context.Context, name ebb.Name, p ebb.Pool, opt Options) (ebb.Pool, error) {
+	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (ebb.Pool, error) {
+		return store.Pools.Update(tx, name, func(old *ebb.Pool) error {
+			p.Name, p.Times = name, s.updated(old.Times)
+			*old = p
+			return p.Validate().Err()
+		})
+	})
+}
+
+// DeletePool deletes a pool that no deployment names. The built-in one goes back to its defaults.
+func (s *Service) DeletePool(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
+	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
+		deployments, err := store.Deployments.List(tx, "")
+		if err != nil {
+			return Empty{}, err
+		}
+		for _, d := range deployments {
+			if id := name.ID(); id != ebb.BuiltInPool && !d.Ended() && slices.Contains(slices.Concat(d.Pools, d.Wanted().Pools), id) {
+				return Empty{}, ebb.Errorf(ebb.FailedPrecondition,
+					"pool %q is used by deployed model %s (%q). Take it out of that deployment's pools first.", id, d.Name, d.Title())
+			}
+		}
+		return Empty{}, store.Pools.Remove(tx, name)
+	})
+}
+
+// CreateQuota sets a quota on a project that has none.
+func (s *Service) CreateQuota(ctx context.Context, name ebb.Name, q ebb.Quota, opt Options) (ebb.Quota, error) {
+	return command(ctx, s, opt, func(tx *store.Tx) (ebb.Quota, error) {
+		q.Name = name
+		if err := q.Validate().Err(); err != nil {
+			return q, err
+		}
+		return q, store.Quotas.Create(tx, name, q)
+	})
+}
+
+// UpdateQuota replaces a quota. Lowering it stops nothing that runs; it refuses new replicas until they fit.
+func (s *Service) UpdateQuota(ctx context.Context, name ebb.Name, q ebb.Quota, opt Options) (ebb.Quota, error) {
+	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (ebb.Quota, error) {
+		return store.Quotas.Update(tx, name, func(old *ebb.Quota) error {
+			q.Name = name
+			*old = q
+			return q.Validate().Err()
+		})
+	})
+}
+
+// DeleteQuota lifts a project's limits.
+func (s *Service) DeleteQuota(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
+	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (Empty, error) { return Empty{}, store.Quotas.Remove(tx, name) })
+}

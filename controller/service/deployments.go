@@ -1,0 +1,160 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// Deploy starts deploying a model version to an endpoint. If it has not succeeded within timeout, it is undone.
+func (s *Service) Deploy(ctx context.Context, endpoint ebb.Name, m ebb.DeployedModel, timeout ebb.Duration, opt Options) (ebb.Operation, error) {
+	return s.operate(ctx, opt, func(tx *store.Tx) (ebb.Operation, error) {
+		d := ebb.Deployment{DeployedModel: ebb.DeployedModel{
+			Name: ebb.KindDeployment.Name(endpoint, randomNumber(19)), Resources: m.Resources, State: ebb.Deploying, Times: s.created(),
+		}}
+		if m.AutoscalingSpec != "" && m.Scaling.Hash() != (ebb.Scaling{}).Hash() {
+			return ebb.Operation{}, ebb.Invalid("scaling", "cannot be set together with autoscaling_spec")
+		}
+		config, err := s.configure(tx, d, m.Settings, m.AutoscalingSpec != "")
+		if err != nil {
+			return ebb.Operation{}, err
+		}
+		d.Settings, d.Version = config.Settings, config.Version
+		if d.FlexStart != nil {
+			d.ExpireTime = d.CreateTime.Add(d.FlexStart.MaxRuntimeDuration.Std())
+		}
+		op := s.newOperation(ebb.VerbDeploy, d.Name)
+		return op, cmp.Or(begin(&d, op, config, timeout), store.Deployments.Create(tx, d.Name, d))
+	})
+}
+
+// UpdateDeployment starts changing the fields that mask names. If that has not succeeded within timeout,
+// the previous settings stay in force.
+func (s *Service) UpdateDeployment(
+	ctx context.Context, name ebb.Name, patch ebb.Settings, mask ebb.Mask, timeout ebb.Duration, opt Options,
+) (ebb.Operation, error) {
+	op := s.newOperation(ebb.VerbUpdate, name)
+	return s.operate(ctx, opt, func(tx *store.Tx) (ebb.Operation, error) {
+		_, err := store.Deployments.Update(tx, name, func(d *ebb.Deployment) error {
+			settings, err := mask.Apply(d.Settings, patch)
+			if err != nil {
+				return err
+			}
+			switch {
+			case d.State != ebb.Deployed && d.State != ebb.Expired:
+				return ebb.Errorf(ebb.FailedPrecondition, "deployment %q is %s, and can be changed only once it is %s", d.Title(), d.State, ebb.Deployed)
+			case d.Change != nil:
+				return ebb.Errorf(ebb.FailedPrecondition, "deployment %q is already being changed. Wait for %s, or cancel it.", d.Title(), d.Change.Operation)
+			}
+
+			fromSpec := slices.Contains(mask, "autoscaling_spec")
+			if mask.SetsScaling() {
+				settings.AutoscalingSpec = ""
+			}
+			config, err := s.configure(tx, *d, settings, fromSpec)
+			if err != nil {
+				return err
+			}
+			if d.State == ebb.Expired { // its settings can be edited, but nothing starts it again
+				d.Settings, d.Version = config.Settings, config.Version
+				op.Finish(s.now(), nil)
+				return nil
+			}
+			return begin(d, op, config, timeout)
+		})
+		return op, err
+	})
+}
+
+// Undeploy starts draining and removing a deployment. It cancels a deploy or change that is still running.
+func (s *Service) Undeploy(ctx context.Context, name ebb.Name, opt Options) (ebb.Operation, error) {
+	op := s.newOperation(ebb.VerbUndeploy, name)
+	return s.operate(ctx, opt, func(tx *store.Tx) (ebb.Operation, error) {
+		_, err := store.Deployments.Update(tx, name, func(d *ebb.Deployment) error {
+			e, err := store.Endpoints.Get(tx, name.Parent())
+			if err != nil {
+				return err
+			}
+			if share := e.Traffic.Percent(name); e.Traffic.Owner != "" && share > 0 && d.State != ebb.Expired {
+				return ebb.Errorf(ebb.FailedPrecondition,
+					"deployment %q still gets %d%% of the traffic of endpoint %q from an ebb_traffic_split. Give it 0%% first; "+
+						"with lifecycle { create_before_destroy = true } on the split, later replacements move the traffic by themselves.",
+					d.Title(), share, e.Name.ID())
+			}
+			d.Undeploy(op.Name)
+			return tx.LeaveSplit(*d)
+		})
+		return op, err
+	})
+}
+
+// configure checks settings for d, and copies in the model version and, if fromSpec, the spec's values.
+func (s *Service) configure(tx *store.Tx, d ebb.Deployment, settings ebb.Settings, fromSpec bool) (ebb.Config, error) {
+	config := ebb.Config{Settings: settings, Version: d.Version}
+	validate := func() error {
+		return ebb.DeployedModel{Settings: config.Settings, Resources: d.Resources}.Validate().Err()
+	}
+	if err := validate(); err != nil {
+		return config, err
+	}
+	endpoint, err := store.Endpoints.Get(tx, d.Name.Parent())
+	if err != nil {
+		return config, err
+	}
+
+	// What has not changed is not looked up again: its model or spec may be long deleted.
+	var broken ebb.Violations
+	if config.Model != d.Model {
+		if config.Version, err = store.ModelVersions.Get(tx, config.Model); note(&broken, "model", err) != nil {
+			return config, err
+		}
+	}
+	switch {
+	case fromSpec && config.AutoscalingSpec == d.AutoscalingSpec:
+	case fromSpec && config.AutoscalingSpec == "":
+		config.Scaling = ebb.Scaling{}
+	case fromSpec:
+		if config.Scaling, err = store.SpecRevisions.Get(tx, config.AutoscalingSpec); note(&broken, "autoscaling_spec", err) != nil {
+			return config, err
+		}
+	case config.AutoscalingSpec == "":
+		broken.Nest("scaling", config.Scaling.ValidateFloor(s.MinIdlePeriod))
+	}
+	for i, id := range config.Pools {
+		if _, err := tx.Pool(id); note(&broken, fmt.Sprintf("pools[%d]", i), err) != nil {
+			return config, err
+		}
+	}
+
+	// The maximum is written out, so that it does not follow a later change of the minimum alone.
+	if d.Automatic && config.Scaling.MaxReplicaCount == 0 {
+		config.Scaling.MaxReplicaCount = ebb.MaxReplicas
+	}
+	config.Scaling.MaxReplicaCount = config.Scaling.Max()
+	if config.AutoscalingSpec == "" {
+		config.AutoscalingSpec = ebb.SyntheticRevision(config.Scaling)
+	}
+	return config, cmp.Or(broken.Err(), validate(), endpoint.Admit(d.Name, config))
+}
+
+// note turns a missing resource into a violation of the field that names it, and returns any other error.
+func note(broken *ebb.Violations, field string, err error) error {
+	if ebb.CodeOf(err) != ebb.NotFound {
+		return err
+	}
+	broken.Check(field, err)
+	return nil
+}
+
+func begin(d *ebb.Deployment, op ebb.Operation, config ebb.Config, timeout ebb.Duration) error {
+	if err := ebb.CheckDeadline(timeout); err != nil {
+		return ebb.Invalid("timeout", "%v", err)
+	}
+	d.Change = &ebb.Change{Config: config, Operation: op.Name, Deadline: op.CreateTime.Add(timeout.Or(ebb.DefaultDeadline))}
+	d.StartTimeout = max(d.StartTimeout, timeout, ebb.Duration(ebb.DefaultDeadline))
+	return nil
+}

@@ -1,0 +1,118 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// CreateEndpoint creates an endpoint. With no ID it gets a number.
+func (s *Service) CreateEndpoint(ctx context.Context, parent ebb.Name, id string, e ebb.Endpoint, opt Options) (ebb.Endpoint, error) {
+	reply, err := command(ctx, s, opt, func(tx *store.Tx) (_ ebb.Endpoint, err error) {
+		if e.Name, err = newName(ebb.KindEndpoint, parent, cmp.Or(id, randomNumber(9)), e.Validate()); err != nil {
+			return e, err
+		}
+		e.Traffic, e.Times = ebb.TrafficSplit{}, s.created()
+		return e, store.Endpoints.Create(tx, e.Name, e)
+	})
+	return reply, s.route(ctx, reply.Name, err)
+}
+
+// UpdateEndpoint replaces an endpoint's fields, except its traffic split.
+func (s *Service) UpdateEndpoint(ctx context.Context, name ebb.Name, e ebb.Endpoint, opt Options) (ebb.Endpoint, error) {
+	return s.changeEndpoint(ctx, name, opt, func(old *ebb.Endpoint, _ []ebb.Deployment) error {
+		e.Name, e.Traffic, e.Times = name, old.Traffic, old.Times
+		*old = e
+		return e.Validate().Err()
+	})
+}
+
+// DeleteEndpoint deletes an endpoint that has no deployed models.
+func (s *Service) DeleteEndpoint(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
+	reply, err := command(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
+		deployments, err := store.Deployments.List(tx, name+"/")
+		if err != nil {
+			return Empty{}, err
+		}
+		if len(deployments) > 0 {
+			return Empty{}, ebb.Errorf(ebb.FailedPrecondition, "endpoint %q still holds deployed model %s (%q). Undeploy it first.",
+				name.ID(), deployments[0].Name, deployments[0].Title())
+		}
+		return Empty{}, store.Endpoints.Remove(tx, name)
+	})
+	return reply, s.route(ctx, name, err)
+}
+
+// SetTrafficSplit replaces an endpoint's split. One with an owner takes over its management; one without changes
+// the shares and leaves the management as it is.
+func (s *Service) SetTrafficSplit(ctx context.Context, name ebb.Name, split ebb.TrafficSplit, opt Options) (ebb.TrafficSplit, error) {
+	e, err := s.changeEndpoint(ctx, name, opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
+		broken := split.Validate(name)
+		if len(broken) > 0 {
+			return broken.Err()
+		}
+		for i, share := range split.Targets {
+			field := fmt.Sprintf("targets[%d].deployed_model", i)
+			j := slices.IndexFunc(deployments, func(d ebb.Deployment) bool { return d.Name == share.DeployedModel })
+			switch {
+			case j < 0 || deployments[j].State == ebb.Undeploying:
+				broken.Add(field, "deployed model %s does not exist", share.DeployedModel)
+			case deployments[j].State == ebb.Deploying:
+				broken.Add(field, "deployed model %s is still being deployed; wait for that to finish", share.DeployedModel.ID())
+			}
+		}
+		e.Traffic = ebb.TrafficSplit{Targets: split.Targets, Owner: cmp.Or(split.Owner, e.Traffic.Owner)}
+		return broken.Err()
+	})
+	return e.Traffic, err
+}
+
+// ReleaseTrafficSplit ends owner's management of a split, and leaves the shares as they are.
+// It does nothing if another owner has taken over.
+func (s *Service) ReleaseTrafficSplit(ctx context.Context, name ebb.Name, owner string, opt Options) (ebb.TrafficSplit, error) {
+	e, err := s.changeEndpoint(ctx, name, opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
+		if owner != "" && e.Traffic.Owner == owner {
+			e.Traffic.Release(deployments)
+		}
+		return nil
+	})
+	return e.Traffic, err
+}
+
+// changeEndpoint applies a change, checks that every deployment can live with it, and routes by it.
+func (s *Service) changeEndpoint(
+	ctx context.Context, name ebb.Name, opt Options, change func(*ebb.Endpoint, []ebb.Deployment) error,
+) (ebb.Endpoint, error) {
+	reply, err := command(ctx, s, opt, func(tx *store.Tx) (ebb.Endpoint, error) {
+		return store.Endpoints.Update(tx, name, func(e *ebb.Endpoint) error {
+			deployments, err := store.Deployments.List(tx, name+"/")
+			if err != nil {
+				return err
+			}
+			if err := change(e, deployments); err != nil {
+				return err
+			}
+			e.Times = s.updated(e.Times)
+			for _, d := range deployments {
+				// A running change may yet fail, so both of its ends must fit.
+				if err := cmp.Or(e.Admit(d.Name, d.InForce()), e.Admit(d.Name, d.Wanted())); err != nil && !d.Ended() {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+	return reply, s.route(ctx, name, err)
+}
+
+// route makes a command take effect in the gateway before its caller hears of success, even if the caller has left.
+func (s *Service) route(ctx context.Context, endpoint ebb.Name, commandErr error) error {
+	if commandErr != nil {
+		return commandErr
+	}
+	return s.Reconciler.SyncEndpoint(context.WithoutCancel(ctx), endpoint)
+}

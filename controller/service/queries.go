@@ -1,0 +1,86 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// The number of log lines that are returned for each replica.
+const (
+	DefaultLogLines = 100
+	MaxLogLines     = 10_000
+)
+
+// GetDeployment returns a deployed model with the settings that are in force.
+func (s *Service) GetDeployment(ctx context.Context, name ebb.Name) (ebb.DeployedModel, error) {
+	d, err := Get(ctx, s, store.Deployments, name)
+	return d.DeployedModel, err
+}
+
+// ListDeployments returns the deployed models of an endpoint or a project.
+func (s *Service) ListDeployments(ctx context.Context, parent ebb.Name, p Paging) (ebb.Page[ebb.DeployedModel], error) {
+	records, err := List(ctx, s, store.Deployments, parent+"/", p)
+	page := ebb.Page[ebb.DeployedModel]{Items: []ebb.DeployedModel{}, NextPageToken: records.NextPageToken}
+	for _, d := range records.Items {
+		page.Items = append(page.Items, d.DeployedModel)
+	}
+	return page, err
+}
+
+// Logs returns the last lines of each of a deployment's replicas.
+func (s *Service) Logs(ctx context.Context, deployment ebb.Name, lines int) (ebb.Page[ebb.ReplicaLog], error) {
+	page := ebb.Page[ebb.ReplicaLog]{Items: []ebb.ReplicaLog{}}
+	replicas, err := store.View(ctx, s.Store, func(tx *store.Tx) ([]ebb.Replica, error) {
+		if _, err := store.Deployments.Get(tx, deployment); err != nil {
+			return nil, err
+		}
+		return store.Replicas.List(tx, deployment+"/")
+	})
+	if err != nil {
+		return page, err
+	}
+	for _, r := range replicas {
+		tail, err := s.Pool.Logs(ctx, r.ID, min(cmp.Or(lines, DefaultLogLines), MaxLogLines))
+		if err != nil {
+			return page, err
+		}
+		page.Items = append(page.Items, ebb.ReplicaLog{Replica: r.ID, Lines: append([]string{}, tail...)})
+	}
+	return page, nil
+}
+
+// Usage returns a project's running time on the days that start with period, such as "2027-01". Replicas that
+// still run count up to now.
+func (s *Service) Usage(ctx context.Context, project ebb.Name, period string) (ebb.Page[ebb.Usage], error) {
+	prefix := ebb.UsagePrefix(project.ID()) + ebb.Name(period)
+	days := map[ebb.Name]ebb.Usage{}
+	err := s.Store.Read(ctx, func(tx *store.Tx) error {
+		usage, err := store.Usage.List(tx, prefix)
+		if err != nil {
+			return err
+		}
+		replicas, err := store.Replicas.List(tx, project+"/")
+		for _, r := range replicas {
+			if r.Stage != ebb.Stopped {
+				usage = append(usage, r.Usage(s.Now())...)
+			}
+		}
+		for _, u := range usage {
+			if name := u.Name(); strings.HasPrefix(string(name), string(prefix)) {
+				days[name] = u.Plus(days[name])
+			}
+		}
+		return err
+	})
+	page := ebb.Page[ebb.Usage]{Items: []ebb.Usage{}}
+	for _, name := range slices.Sorted(maps.Keys(days)) {
+		page.Items = append(page.Items, days[name])
+	}
+	return page, err
+}

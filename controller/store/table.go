@@ -1,0 +1,137 @@
+package store
+
+import (
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// Table holds documents of one type by name.
+type Table[T any] struct {
+	table string
+	noun  string // for messages
+}
+
+// last sorts after every character that a name can hold.
+const last = "\x7f"
+
+// Get returns a document, or an ebb.NotFound error.
+func (t Table[T]) Get(tx *Tx, name ebb.Name) (T, error) {
+	value, found, err := t.Find(tx, name)
+	if err == nil && !found {
+		err = ebb.Errorf(ebb.NotFound, "%s %s does not exist", t.noun, name)
+	}
+	return value, err
+}
+
+// Find is Get for a document that may well be missing.
+func (t Table[T]) Find(tx *Tx, name ebb.Name) (value T, found bool, err error) {
+	var body []byte
+	err = tx.sql.QueryRow("SELECT body FROM "+t.table+" WHERE name = $1", name).Scan(&body)
+	if errors.Is(err, sql.ErrNoRows) {
+		return value, false, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(body, &value)
+	}
+	return value, err == nil, t.wrap("read", name, err)
+}
+
+// Create adds a document, or returns an ebb.AlreadyExists error.
+func (t Table[T]) Create(tx *Tx, name ebb.Name, value T) error {
+	if _, found, err := t.Find(tx, name); err != nil {
+		return err
+	} else if found {
+		return ebb.Errorf(ebb.AlreadyExists, "%s %s already exists", t.noun, name)
+	}
+	return t.Put(tx, name, value)
+}
+
+// Put adds or replaces a document.
+func (t Table[T]) Put(tx *Tx, name ebb.Name, value T) error {
+	body, err := json.Marshal(value)
+	if err == nil {
+		_, err = tx.sql.Exec("INSERT INTO "+t.table+" (name, body) VALUES ($1, $2) "+
+			"ON CONFLICT (name) DO UPDATE SET body = excluded.body", name, string(body))
+	}
+	return t.wrap("write", name, err)
+}
+
+// Update changes a document in place and returns it.
+func (t Table[T]) Update(tx *Tx, name ebb.Name, change func(*T) error) (T, error) {
+	value, err := t.Get(tx, name)
+	if err != nil {
+		return value, err
+	}
+	if err := change(&value); err != nil {
+		return value, err
+	}
+	return value, t.Put(tx, name, value)
+}
+
+// Delete removes a document. A missing one is not an error.
+func (t Table[T]) Delete(tx *Tx, name ebb.Name) error {
+	_, err := tx.sql.Exec("DELETE FROM "+t.table+" WHERE name = $1", name)
+	return t.wrap("delete", name, err)
+}
+
+// Remove is Delete that returns an ebb.NotFound error for a missing document.
+func (t Table[T]) Remove(tx *Tx, name ebb.Name) error {
+	if _, err := t.Get(tx, name); err != nil {
+		return err
+	}
+	return t.Delete(tx, name)
+}
+
+// DeleteAll removes every document whose name starts with prefix.
+func (t Table[T]) DeleteAll(tx *Tx, prefix ebb.Name) error {
+	_, err := tx.sql.Exec("DELETE FROM "+t.table+" WHERE name >= $1 AND name < $2", prefix, prefix+last)
+	return t.wrap("delete", prefix, err)
+}
+
+// List returns every document whose name starts with prefix, in order of name.
+func (t Table[T]) List(tx *Tx, prefix ebb.Name) ([]T, error) {
+	page, err := t.Page(tx, prefix, "", math.MaxInt32)
+	return page.Items, err
+}
+
+// Page is List in parts. The token is empty for the first part.
+func (t Table[T]) Page(tx *Tx, prefix ebb.Name, token string, size int) (page ebb.Page[T], err error) {
+	defer func() { err = t.wrap("list", prefix, err) }()
+	rows, err := tx.sql.Query("SELECT name, body FROM "+t.table+" WHERE name >= $1 AND name < $2 ORDER BY name LIMIT $3",
+		prefix+ebb.Name(token), prefix+last, size+1)
+	if err != nil {
+		return page, err
+	}
+	defer rows.Close()
+
+	page.Items = []T{}
+	for rows.Next() {
+		var name string
+		var body sql.RawBytes
+		if err := rows.Scan(&name, &body); err != nil {
+			return page, err
+		}
+		if len(page.Items) == size {
+			page.NextPageToken = name[len(prefix):]
+			break
+		}
+		var value T
+		if err := json.Unmarshal(body, &value); err != nil {
+			return page, err
+		}
+		page.Items = append(page.Items, value)
+	}
+	return page, rows.Err()
+}
+
+func (t Table[T]) wrap(step string, name ebb.Name, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s %s: %w", step, t.noun, name, err)
+}

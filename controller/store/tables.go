@@ -1,0 +1,107 @@
+package store
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// The tables.
+var (
+	Models        = Table[ebb.Model]{"models", "model"}
+	ModelVersions = Table[ebb.ModelVersion]{"model_versions", "model version"}
+	// VersionCounters outlive their models, so that a version's name never comes back.
+	VersionCounters = Table[int]{"version_counters", "version counter"}
+	Endpoints       = Table[ebb.Endpoint]{"endpoints", "endpoint"}
+	Specs           = Table[ebb.AutoscalingSpec]{"autoscaling_specs", "autoscaling spec"}
+	SpecRevisions   = Table[ebb.Scaling]{"spec_revisions", "autoscaling spec revision"}
+	Deployments     = Table[ebb.Deployment]{"deployments", "deployed model"}
+	Replicas        = Table[ebb.Replica]{"replicas", "replica"}
+	Decisions       = Table[ebb.Decision]{"decisions", "decision"}
+	Operations      = Table[ebb.Operation]{"operations", "operation"}
+	Receipts        = Table[Receipt]{"receipts", "request"}
+	Tokens          = Table[Token]{"tokens", "token"}
+	Pools           = Table[ebb.Pool]{"pools", "pool"}
+	Quotas          = Table[ebb.Quota]{"quotas", "quota"}
+	Usage           = Table[ebb.Usage]{"usage_days", "usage"}
+)
+
+// Receipt is the reply that a command gave, kept so that a retry gets the same one.
+type Receipt struct {
+	RequestID   string          `json:"request_id"`
+	Fingerprint string          `json:"fingerprint"`
+	Reply       json.RawMessage `json:"reply"`
+	Time        time.Time       `json:"time"`
+}
+
+// Token is a bearer token's hash. The token itself is never stored.
+type Token struct {
+	SHA256 []byte `json:"sha256"`
+}
+
+// KeptDecisions is how many of a deployment's decisions are kept.
+const KeptDecisions = 500
+
+// Pool returns a pool by its ID. The built-in one exists without a record.
+func (tx *Tx) Pool(id string) (ebb.Pool, error) {
+	name := ebb.KindPool.Name("", id)
+	pool, err := Pools.Get(tx, name)
+	if id == ebb.BuiltInPool && ebb.CodeOf(err) == ebb.NotFound {
+		return ebb.Pool{Name: name}, nil
+	}
+	return pool, err
+}
+
+// FinishOperation records an operation's result, and wakes those who wait for it once the transaction commits.
+func (tx *Tx) FinishOperation(now time.Time, outcome ebb.Outcome) error {
+	tx.finishedOperation = true
+	_, err := Operations.Update(tx, outcome.Operation, func(op *ebb.Operation) error {
+		op.Finish(now, outcome.Error)
+		return nil
+	})
+	return err
+}
+
+// LeaveSplit passes a deployment's traffic on, as ebb.TrafficSplit.Remove decides.
+// A managed split keeps an expired deployment, so that Terraform sees no difference.
+func (tx *Tx) LeaveSplit(d ebb.Deployment) error {
+	siblings, err := Deployments.List(tx, d.Name.Parent()+"/")
+	if err != nil {
+		return err
+	}
+	_, err = Endpoints.Update(tx, d.Name.Parent(), func(e *ebb.Endpoint) error {
+		if d.State != ebb.Expired || e.Traffic.Owner == "" {
+			e.Traffic.Remove(d, siblings)
+		}
+		return nil
+	})
+	return err
+}
+
+// AddDecision appends to a deployment's decisions, and drops the oldest.
+func (tx *Tx) AddDecision(deployment ebb.Name, d ebb.Decision) error {
+	// Numbered, not timed, so that the order survives a clock that stands still or steps back.
+	prefix := deployment + "/decisions/"
+	var latest int64
+	err := tx.sql.QueryRow("SELECT COALESCE(CAST(SUBSTR(MAX(name), $1) AS BIGINT), 0) FROM decisions WHERE name >= $2 AND name < $3",
+		len(prefix)+1, prefix, prefix+last).Scan(&latest)
+	if err != nil {
+		return Decisions.wrap("number", prefix, err)
+	}
+	name := func(n int64) ebb.Name { return prefix + ebb.Name(fmt.Sprintf("%012d", n)) }
+	if err := Decisions.Delete(tx, name(latest+1-KeptDecisions)); err != nil {
+		return err
+	}
+	return Decisions.Put(tx, name(latest+1), d)
+}
+
+// AddUsage adds running time to the day's record.
+func (tx *Tx) AddUsage(u ebb.Usage) error {
+	before, _, err := Usage.Find(tx, u.Name())
+	if err != nil {
+		return err
+	}
+	return Usage.Put(tx, u.Name(), u.Plus(before))
+}

@@ -1,0 +1,140 @@
+// Package client calls Ebb's API.
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// Where a client finds the controller unless it is told.
+const (
+	AddressVariable = "EBB_ADDRESS"
+	TokenVariable   = "EBB_TOKEN"
+	DefaultAddress  = "http://127.0.0.1:8470"
+)
+
+// Client is safe for concurrent use. Every command carries a random request ID, so each call is safe to retry.
+// Its errors are *ebb.Error, with the code Unavailable when the controller could not be reached.
+type Client struct {
+	address, token string
+	http           *retryablehttp.Client
+}
+
+// ParseAddress accepts an address as people type it, and returns it as a URL with no trailing slash.
+func ParseAddress(address string) (string, error) {
+	address = strings.TrimRight(strings.TrimSpace(address), "/")
+	if !strings.Contains(address, "://") {
+		// A token goes out unencrypted only to this machine, or when the address asks for that.
+		host, _, _ := net.SplitHostPort(address)
+		if host == "localhost" || net.ParseIP(host).IsLoopback() {
+			address = "http://" + address
+		} else {
+			address = "https://" + address
+		}
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" || (u.Scheme != "http" && u.Scheme != "https") {
+		return "", errors.New("the controller's address must be a URL such as " + DefaultAddress)
+	}
+	return address, nil
+}
+
+// New returns a client for the controller at address.
+func New(address, token string) (*Client, error) {
+	address, err := ParseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{address: address, token: strings.TrimSpace(token), http: retryablehttp.NewClient()}
+	if strings.ContainsFunc(c.token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, errors.New("the token holds a space or a special character; give just the contents of admin-token")
+	}
+	c.http.Logger = nil
+	c.http.HTTPClient.Timeout = 2 * longPoll
+	// About seven seconds in all, which outlasts a restart of the controller.
+	c.http.RetryWaitMin, c.http.RetryWaitMax, c.http.RetryMax = 100*time.Millisecond, 2*time.Second, 7
+	c.http.ErrorHandler = retryablehttp.PassthroughErrorHandler
+	return c, nil
+}
+
+// EndpointURL returns where an endpoint serves predictions.
+func (c *Client) EndpointURL(name ebb.Name) string { return c.address + "/v1/" + string(name) }
+
+// Call is one request.
+type Call struct {
+	Method string
+	Path   ebb.Name // below /ebb/v1/
+	Query  url.Values
+	Body   any // sent as JSON, unless nil
+}
+
+// Validated returns the call as a check that changes nothing.
+func (call Call) Validated() Call { return call.with("validate_only", "true") }
+
+func (call Call) with(key, value string) Call {
+	query := url.Values{key: {value}}
+	for k, v := range call.Query {
+		if k != key {
+			query[k] = v
+		}
+	}
+	call.Query = query
+	return call
+}
+
+// Do sends a call and decodes its reply.
+func Do[Reply any](ctx context.Context, c *Client, call Call) (reply Reply, err error) {
+	var body []byte
+	if call.Body != nil {
+		if body, err = json.Marshal(call.Body); err != nil {
+			return reply, err
+		}
+	}
+	if call.Method != http.MethodGet && !call.Query.Has("request_id") {
+		call = call.with("request_id", rand.Text())
+	}
+	target := c.address + (&url.URL{Path: "/ebb/v1/" + string(call.Path), RawQuery: call.Query.Encode()}).String()
+	req, err := retryablehttp.NewRequestWithContext(ctx, call.Method, target, bytes.NewReader(body))
+	if err != nil {
+		return reply, err
+	}
+	req.Header.Set("Authorization", "Bearer "+c.token)
+	req.Header.Set("Content-Type", "application/json")
+
+	resp, err := c.http.Do(req)
+	if err == nil {
+		defer resp.Body.Close()
+		body, err = io.ReadAll(resp.Body)
+	}
+	if ctx.Err() != nil && err != nil {
+		return reply, context.Cause(ctx)
+	}
+	if err != nil {
+		if wrapped, ok := errors.AsType[*url.Error](err); ok {
+			err = wrapped.Err
+		}
+		return reply, ebb.Errorf(ebb.Unavailable, "cannot reach the controller at %s: %v. Is `ebb serve` running there?", c.address, err)
+	}
+	if resp.StatusCode == http.StatusOK && json.Unmarshal(body, &reply) == nil {
+		return reply, nil
+	}
+	var failure ebb.ErrorReply
+	if json.Unmarshal(body, &failure) == nil && failure.Error != nil && failure.Error.Code != "" {
+		return reply, failure.Error
+	}
+	// Never NotFound: a proxy's 404 must not make Terraform forget a resource.
+	return reply, ebb.Errorf(ebb.Unavailable, "%s did not answer as an Ebb controller does: %s %.200q", c.address, resp.Status, body)
+}
