@@ -1,0 +1,112 @@
+// Package provider is Ebb's Terraform provider.
+package provider
+
+import (
+	"cmp"
+	"context"
+	"os"
+
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/provider"
+	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// New returns a factory for the provider.
+func New(version string) func() provider.Provider {
+	return func() provider.Provider { return ebbProvider{version} }
+}
+
+type ebbProvider struct{ version string }
+
+// session is what the resources share during one plan or apply.
+type session struct {
+	client            *client.Client // nil while the address or token is unknown
+	project, location types.String   // the defaults
+	forecast          forecast
+}
+
+func (p ebbProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
+	resp.TypeName, resp.Version = "ebb", p.version
+}
+
+func (ebbProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "Serves models on your own machines, scales them with demand, and takes them to zero when idle.",
+		Attributes: map[string]schema.Attribute{
+			"address": schema.StringAttribute{
+				Optional:            true,
+				MarkdownDescription: "The controller's URL. Defaults to `" + client.AddressVariable + "`, and then to `" + client.DefaultAddress + "`.",
+				Validators: []validator.String{stringRule(func(s string) error {
+					_, err := client.ParseAddress(s)
+					return err
+				})},
+			},
+			"token": schema.StringAttribute{
+				Optional: true, Sensitive: true,
+				MarkdownDescription: "A bearer token. Defaults to `" + client.TokenVariable + "`.",
+			},
+			"project": schema.StringAttribute{
+				Optional: true, Validators: []validator.String{stringRule(ebb.KindProject.CheckID)},
+				MarkdownDescription: "The project of new resources that name none. Defaults to `" + ebb.DefaultProject + "`.",
+			},
+			"location": schema.StringAttribute{
+				Optional: true, Validators: []validator.String{stringRule(ebb.KindLocation.CheckID)},
+				MarkdownDescription: "The location of new resources that name none. Defaults to `" + ebb.DefaultLocation + "`.",
+			},
+		},
+	}
+}
+
+func (ebbProvider) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+	var config struct {
+		Address  types.String `tfsdk:"address"`
+		Token    types.String `tfsdk:"token"`
+		Project  types.String `tfsdk:"project"`
+		Location types.String `tfsdk:"location"`
+	}
+	if resp.Diagnostics.Append(req.Config.Get(ctx, &config)...); resp.Diagnostics.HasError() {
+		return
+	}
+	s := &session{
+		project:  cmp.Or(config.Project, types.StringValue(ebb.DefaultProject)),
+		location: cmp.Or(config.Location, types.StringValue(ebb.DefaultLocation)),
+	}
+	resp.ResourceData = s
+	if config.Address.IsUnknown() || config.Token.IsUnknown() {
+		return // the controller is made in the same apply; new resources can be planned without it
+	}
+
+	token := cmp.Or(config.Token.ValueString(), os.Getenv(client.TokenVariable))
+	if token == "" {
+		resp.Diagnostics.AddAttributeError(path.Root("token"), "Missing token",
+			"Set "+client.TokenVariable+" or the provider's token. The controller writes an admin token to admin-token in its data folder: "+
+				"export "+client.TokenVariable+"=$(cat ~/.ebb/admin-token)")
+		return
+	}
+	var err error
+	s.client, err = client.New(cmp.Or(config.Address.ValueString(), os.Getenv(client.AddressVariable), client.DefaultAddress), token)
+	if err != nil {
+		resp.Diagnostics.AddError("Invalid provider settings", err.Error())
+	}
+}
+
+func (ebbProvider) Resources(context.Context) []func() resource.Resource {
+	return []func() resource.Resource{
+		newModelResource,
+		newEndpointResource,
+		newAutoscalingSpecResource,
+		newDeployedModelResource,
+		newTrafficSplitResource,
+		newPoolResource,
+		newQuotaResource,
+	}
+}
+
+func (ebbProvider) DataSources(context.Context) []func() datasource.DataSource { return nil }

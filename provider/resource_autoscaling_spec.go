@@ -1,0 +1,172 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
+	"github.com/hashicorp/terraform-plugin-framework-validators/float64validator"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int64default"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+type specState struct {
+	located
+	MinReplicaCount      *int              `tfsdk:"min_replica_count"`
+	MaxReplicaCount      int               `tfsdk:"max_replica_count"`
+	RequiredReplicaCount int               `tfsdk:"required_replica_count"`
+	InitialReplicaCount  int               `tfsdk:"initial_replica_count"`
+	Metrics              []metricState     `tfsdk:"metrics"`
+	ScaleToZero          *scaleToZeroState `tfsdk:"scale_to_zero"`
+	Revision             ebb.Name          `tfsdk:"revision"`
+}
+
+type metricState struct {
+	Name   string     `tfsdk:"name"`
+	Target *float64   `tfsdk:"target"`
+	Labels ebb.Labels `tfsdk:"labels"`
+}
+
+type scaleToZeroState struct {
+	MinScaleupPeriod    timetypes.GoDuration `tfsdk:"min_scaleup_period"`
+	IdleScaledownPeriod timetypes.GoDuration `tfsdk:"idle_scaledown_period"`
+	HoldTimeout         timetypes.GoDuration `tfsdk:"hold_timeout"`
+	DisableAutoUndeploy bool                 `tfsdk:"disable_auto_undeploy"`
+}
+
+type specResource struct {
+	document[specState, ebb.AutoscalingSpec]
+}
+
+func newAutoscalingSpecResource() resource.Resource {
+	r := &specResource{document[specState, ebb.AutoscalingSpec]{
+		base: base[specState]{
+			typeName: "ebb_autoscaling_spec", schema: specSchema(), checkName: ebb.KindSpec.Check, validate: specState.validate,
+		},
+		toAPI: specState.toAPI, fromAPI: specFromAPI,
+		create: func(s specState) (client.Call, ebb.Name) { return createIn(s.located, ebb.KindSpec, s.toAPI()) },
+	}}
+	r.plan = r.planRevision
+	return r
+}
+
+// planRevision works out the revision at plan time, so that the plan shows which deployments an edit reaches,
+// and has the controller check the limits that only it knows.
+func (r *specResource) planRevision(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() || !req.Config.Raw.IsFullyKnown() || !known(resp.Plan.Raw, "project", "location") {
+		return
+	}
+	plan, ok := r.decode(ctx, resp.Plan.Raw, &resp.Diagnostics)
+	if !ok {
+		return
+	}
+	call, name := r.create(plan)
+	scaling := plan.toAPI().Scaling
+	revision := name.At(scaling.Hash())
+	r.forecast.addRevision(revision, scaling)
+	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("revision"), revision)...)
+
+	if r.online() && !resp.Plan.Raw.Equal(req.State.Raw) {
+		// The name is checked last, so a conflict means that the values are fine.
+		if _, err := client.Do[ebb.AutoscalingSpec](ctx, r.client, call.Validated()); err != nil && ebb.CodeOf(err) != ebb.AlreadyExists {
+			r.fail(&resp.Diagnostics, "plan", req.Config.Raw, err)
+		}
+	}
+}
+
+func specSchema() schema.Schema {
+	var keywords []string
+	for _, kind := range ebb.BuiltInMetrics() {
+		keywords = append(keywords, "`"+kind.Keyword+"`")
+	}
+	metric := attributes{
+		"name": schema.StringAttribute{
+			Required:      true,
+			PlanModifiers: []planmodifier.String{spelling(func(name string) string { return ebb.Metric{Name: name}.Kind().Keyword })},
+			MarkdownDescription: "One of " + strings.Join(keywords, ", ") + "; its full Vertex AI name; " +
+				"or the name of any gauge on the replica's metrics page.",
+		},
+		"target": schema.Float64Attribute{
+			Optional: true, Validators: []validator.Float64{float64validator.NoneOf(0)},
+			MarkdownDescription: "The value to hold each replica at. Defaults to 60 for CPU use and GPU duty cycle; the others need one.",
+		},
+		"labels": optionalMap(types.StringType, "For Pub/Sub, `project_id` and `subscription_id`. For a gauge, labels that pick its series."),
+	}
+	return schema.Schema{
+		MarkdownDescription: "Reusable scaling settings. A deployment takes a copy through `revision`, " +
+			"so an edit is an in-place update of each deployment that uses it, and deleting a spec is always safe.",
+		Attributes: merge(locatedAttributes(ebb.KindSpec), attributes{
+			"min_replica_count": schema.Int64Attribute{
+				Optional: true, Computed: true, Default: int64default.StaticInt64(1),
+				MarkdownDescription: "The fewest replicas. Defaults to 1. 0 turns on scale to zero.",
+			},
+			"max_replica_count": optionalCount("The most replicas, up to 1,000. Defaults to the minimum, or to 1 if that is 0."),
+			"required_replica_count": optionalCount("How many must be ready for a deploy or change to succeed. " +
+				"Defaults to the minimum. The rest keep being tried."),
+			"initial_replica_count": optionalCount("How many the first deploy and each wake start, when the minimum is 0. Defaults to 1."),
+			"metrics": schema.ListNestedAttribute{
+				Optional: true, NestedObject: schema.NestedAttributeObject{Attributes: metric},
+				MarkdownDescription: "What to scale on; the one that asks for most replicas wins. " +
+					"They replace the default, which is CPU use and, with accelerators, GPU duty cycle, both at 60%.",
+			},
+			"scale_to_zero": optionalObject("Settings for a minimum of 0.", attributes{
+				"min_scaleup_period":    optionalPeriod("How long it stays up after a deploy or a wake: `5m` to `8h`. Defaults to `1h`."),
+				"idle_scaledown_period": optionalPeriod("How long without traffic before it goes to zero: `5m` to `8h`. Defaults to `1h`."),
+				"hold_timeout": optionalDelay("How long a request waits while no replica is ready; at most `1h`. " +
+					"Left out, it is refused at once with 429, and starts the wake."),
+				"disable_auto_undeploy": optionalBool("Keeps the deployment after 30 days at zero, when it would otherwise expire."),
+			}),
+			"revision": schema.StringAttribute{
+				Computed: true, MarkdownDescription: "The full name and a hash of the values, for `ebb_deployed_model`'s `autoscaling_spec`.",
+			},
+		}),
+	}
+}
+
+func (s specState) validate() ebb.Violations { return s.toAPI().Validate() }
+
+func (s specState) toAPI() ebb.AutoscalingSpec {
+	return ebb.AutoscalingSpec{Scaling: ebb.Scaling{
+		MinReplicaCount: s.MinReplicaCount, MaxReplicaCount: s.MaxReplicaCount,
+		RequiredReplicaCount: s.RequiredReplicaCount, InitialReplicaCount: s.InitialReplicaCount,
+		Metrics: convertAll(s.Metrics, func(m metricState) ebb.Metric {
+			return ebb.Metric{Name: m.Name, Target: *cmp.Or(m.Target, new(0.0)), Labels: m.Labels}
+		}),
+		ScaleToZero: convert(s.ScaleToZero, func(z scaleToZeroState) ebb.ScaleToZero {
+			return ebb.ScaleToZero{
+				MinScaleupPeriod: toDuration(z.MinScaleupPeriod), IdleScaledownPeriod: toDuration(z.IdleScaledownPeriod),
+				HoldTimeout: toDuration(z.HoldTimeout), DisableAutoUndeploy: z.DisableAutoUndeploy,
+			}
+		}),
+	}}
+}
+
+func specFromAPI(s ebb.AutoscalingSpec) specState {
+	return specState{
+		located: locate(s.Name), Revision: s.Revision,
+		MinReplicaCount: new(s.Min()), MaxReplicaCount: s.MaxReplicaCount,
+		RequiredReplicaCount: s.RequiredReplicaCount, InitialReplicaCount: s.InitialReplicaCount,
+		Metrics: convertAll(s.Metrics, func(m ebb.Metric) metricState {
+			state := metricState{Name: m.Name, Labels: m.Labels}
+			if m.Target != 0 {
+				state.Target = &m.Target
+			}
+			return state
+		}),
+		ScaleToZero: convert(s.ScaleToZero, func(z ebb.ScaleToZero) scaleToZeroState {
+			return scaleToZeroState{
+				MinScaleupPeriod: fromDuration(z.MinScaleupPeriod), IdleScaledownPeriod: fromDuration(z.IdleScaledownPeriod),
+				HoldTimeout: fromDuration(z.HoldTimeout), DisableAutoUndeploy: z.DisableAutoUndeploy,
+			}
+		}),
+	}
+}

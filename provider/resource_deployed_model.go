@@ -1,0 +1,185 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+const (
+	// cleanupTime is how long past its deadline an operation is awaited: a failed one is done only once it is undone.
+	cleanupTime = 5 * time.Minute
+	// defaultDeleteTimeout covers the longest request followed by the longest grace period.
+	defaultDeleteTimeout = ebb.MaxInferenceTimeout + ebb.MaxGracePeriod
+	// partingTime bounds the calls that are still made after Ctrl-C.
+	partingTime = 15 * time.Second
+)
+
+type deploymentResource struct{ base[deploymentState] }
+
+func newDeployedModelResource() resource.Resource {
+	return &deploymentResource{base[deploymentState]{
+		typeName: "ebb_deployed_model", schema: deploymentSchema(), checkName: ebb.KindDeployment.Check, validate: deploymentState.validate,
+	}}
+}
+
+func (r *deploymentResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	plan, ok := r.decode(ctx, req.Plan.Raw, &resp.Diagnostics)
+	if !ok {
+		return
+	}
+	timeout, problems := plan.Timeouts.Create(ctx, ebb.DefaultDeadline)
+	if resp.Diagnostics.Append(problems...); problems.HasError() {
+		return
+	}
+	r.warnOfTwin(ctx, plan, &resp.Diagnostics)
+
+	// Ctrl-C must not come between asking for a deployment and hearing its name.
+	submitCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTime)
+	defer cancel()
+	op, err := r.client.Deploy(submitCtx, plan.Endpoint, plan.toAPI(), timeout)
+	if err != nil {
+		r.fail(&resp.Diagnostics, "create", req.Config.Raw, err)
+		return
+	}
+	// Saved before the wait, so that an interrupted apply leaves a tainted resource and not a lost one.
+	plan.ID, plan.State = op.Target, ebb.Deploying
+	r.save(ctx, plan, req.Plan.Raw, &resp.State, &resp.Diagnostics)
+
+	if op, err = r.wait(ctx, op, timeout+cleanupTime); err != nil {
+		if op.Done {
+			resp.State.RemoveResource(ctx) // the controller has undone it
+		}
+		r.fail(&resp.Diagnostics, "create", req.Config.Raw, err)
+		return
+	}
+	r.finish(ctx, plan, req.Plan.Raw, &resp.State, &resp.Diagnostics)
+}
+
+func (r *deploymentResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	if state, ok := r.decode(ctx, req.State.Raw, &resp.Diagnostics); ok && r.online() {
+		d, err := client.Get[ebb.DeployedModel](ctx, r.client, state.ID)
+		r.finishRead(ctx, state.refreshed(d), err, req.State.Raw, resp)
+	}
+}
+
+func (r *deploymentResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	plan, _ := r.decode(ctx, req.Plan.Raw, &resp.Diagnostics)
+	state, ok := r.decode(ctx, req.State.Raw, &resp.Diagnostics)
+	if !ok {
+		return
+	}
+	timeout, problems := plan.Timeouts.Update(ctx, ebb.DefaultDeadline)
+	if resp.Diagnostics.Append(problems...); problems.HasError() {
+		return
+	}
+
+	wanted := plan.toAPI().Settings
+	if mask := changedFields(state.toAPI().Settings, wanted); len(mask) > 0 {
+		op, err := r.client.UpdateDeployment(ctx, state.ID, wanted, mask, timeout)
+		if err == nil {
+			op, err = r.wait(ctx, op, timeout+cleanupTime)
+		}
+		if err != nil {
+			r.fail(&resp.Diagnostics, "update", req.Config.Raw, errors.Join(err, r.abandon(ctx, op)))
+			return
+		}
+	}
+	r.finish(ctx, plan, req.Plan.Raw, &resp.State, &resp.Diagnostics)
+}
+
+func (r *deploymentResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	state, ok := r.decode(ctx, req.State.Raw, &resp.Diagnostics)
+	if !ok {
+		return
+	}
+	timeout, problems := state.Timeouts.Delete(ctx, defaultDeleteTimeout)
+	if resp.Diagnostics.Append(problems...); problems.HasError() {
+		return
+	}
+	op, err := r.client.Undeploy(ctx, state.ID)
+	if ebb.CodeOf(err) == ebb.NotFound {
+		return
+	}
+	if err == nil {
+		_, err = r.wait(ctx, op, timeout)
+	}
+	if err != nil {
+		r.fail(&resp.Diagnostics, "delete", req.State.Raw, err)
+	}
+}
+
+func changedFields(before, after ebb.Settings) (mask ebb.Mask) {
+	for field, changed := range map[string]bool{
+		"display_name":              before.DisplayName != after.DisplayName,
+		"model":                     before.Model != after.Model,
+		"autoscaling_spec":          before.AutoscalingSpec != after.AutoscalingSpec,
+		"scaling":                   before.Scaling.Hash() != after.Scaling.Hash(),
+		"pools":                     !slices.Equal(before.Pools, after.Pools),
+		"max_concurrency":           before.MaxConcurrency != after.MaxConcurrency,
+		"disable_container_logging": before.DisableContainerLogging != after.DisableContainerLogging,
+	} {
+		if changed {
+			mask = append(mask, field)
+		}
+	}
+	return mask
+}
+
+func (r *deploymentResource) wait(ctx context.Context, op ebb.Operation, limit time.Duration) (ebb.Operation, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	op, err := r.client.Wait(ctx, op)
+	if err != nil && !op.Done {
+		err = fmt.Errorf("stopped waiting for %s: %w", op.Name, err)
+	}
+	return op, err
+}
+
+// abandon cancels a change that nobody waits for any more. The state keeps the old settings, so the controller should too.
+func (r *deploymentResource) abandon(ctx context.Context, op ebb.Operation) error {
+	if op.Name == "" || op.Done {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTime)
+	defer cancel()
+	return r.client.Cancel(ctx, op.Name)
+}
+
+// finish saves a deployment whose operation has succeeded, and warns if it is only partly up.
+func (r *deploymentResource) finish(ctx context.Context, plan deploymentState, prior tftypes.Value, state *tfsdk.State, diags *diag.Diagnostics) {
+	d, err := client.Get[ebb.DeployedModel](ctx, r.client, plan.ID)
+	if err != nil {
+		r.fail(diags, "read", prior, err)
+		return
+	}
+	r.save(ctx, plan.refreshed(d), prior, state, diags)
+	if d.State == ebb.Deployed && d.Status.Message != "" {
+		diags.AddWarning("Partial deployment", fmt.Sprintf("%s is serving, and keeps trying for the rest: %s", d.Name, d.Status.Message))
+	}
+}
+
+// warnOfTwin points out what a killed apply may have left behind. It is never adopted: in a replacement the twin is
+// the live deployment, which Terraform is about to delete.
+func (r *deploymentResource) warnOfTwin(ctx context.Context, plan deploymentState, diags *diag.Diagnostics) {
+	wanted := plan.toAPI()
+	siblings, _ := client.List[ebb.DeployedModel](ctx, r.client, plan.Endpoint+"/deployedModels") // the deploy reports what matters
+	for _, d := range siblings {
+		if d.DisplayName == wanted.DisplayName && d.Model == wanted.Model && d.Machine() == wanted.Machine() && d.MaxClaim().Count > 0 {
+			diags.AddWarning("The endpoint already has this deployment", fmt.Sprintf(
+				"%s has the same name, model version and machine. If Terraform does not manage it, an apply that was killed may have left it; "+
+					"undeploy it, or import it:\n\n  terraform import ebb_deployed_model.NAME %s", d.Name, d.Name))
+			return
+		}
+	}
+}

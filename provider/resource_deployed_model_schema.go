@@ -1,0 +1,166 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+type deploymentState struct {
+	ID                 ebb.Name        `tfsdk:"id"`
+	Endpoint           ebb.Name        `tfsdk:"endpoint"`
+	DisplayName        string          `tfsdk:"display_name"`
+	Model              ebb.Name        `tfsdk:"model"`
+	AutoscalingSpec    ebb.Name        `tfsdk:"autoscaling_spec"`
+	AutomaticResources *automaticState `tfsdk:"automatic_resources"`
+	MachineSpec        *machineState   `tfsdk:"machine_spec"`
+	Pools              []string        `tfsdk:"pools"`
+	Spot               bool            `tfsdk:"spot"`
+	FlexStart          *flexStartState `tfsdk:"flex_start"`
+	MaxConcurrency     int             `tfsdk:"max_concurrency"`
+	ContainerLogging   *bool           `tfsdk:"container_logging"`
+	RecreateOnExpiry   bool            `tfsdk:"recreate_on_expiry"`
+	Timeouts           timeouts.Value  `tfsdk:"timeouts"`
+
+	State                 ebb.State `tfsdk:"state"`
+	StatusMessage         string    `tfsdk:"status_message"`
+	AvailableReplicaCount int       `tfsdk:"available_replica_count"`
+	TargetReplicaCount    int       `tfsdk:"target_replica_count"`
+	ScalingNotes          []string  `tfsdk:"scaling_notes"`
+	ExpireTime            *string   `tfsdk:"expire_time"`
+}
+
+type automaticState struct {
+	MinReplicaCount int `tfsdk:"min_replica_count"`
+	MaxReplicaCount int `tfsdk:"max_replica_count"`
+}
+
+type machineState struct {
+	MachineType      string `tfsdk:"machine_type"`
+	AcceleratorType  string `tfsdk:"accelerator_type"`
+	AcceleratorCount int    `tfsdk:"accelerator_count"`
+}
+
+type flexStartState struct {
+	MaxRuntimeDuration timetypes.GoDuration `tfsdk:"max_runtime_duration"`
+}
+
+func deploymentSchema() schema.Schema {
+	runtime := optionalPeriod("How long after submission the model is undeployed; at most `168h`.")
+	runtime.Optional, runtime.Required = false, true
+
+	return schema.Schema{
+		MarkdownDescription: "A model version running behind an endpoint. A new version, spec or list of pools is applied in place; " +
+			"a change that fails leaves the previous settings in force.",
+		Attributes: attributes{
+			"id":           idAttribute(ebb.KindDeployment),
+			"endpoint":     reference(ebb.KindEndpoint, "The endpoint's `id`."),
+			"display_name": optionalString("A name for people. Defaults to the model's."),
+			"model": schema.StringAttribute{
+				Required: true, MarkdownDescription: "The model's `version_name`. A new one is rolled out replica by replica.",
+			},
+			"autoscaling_spec": optionalString("An `ebb_autoscaling_spec`'s `revision`. Left out, one replica runs."),
+			"automatic_resources": optionalObject("Scales the default machine on CPU use, in place of `machine_spec` and `autoscaling_spec`. "+
+				"Adding or removing it replaces the deployment.", attributes{
+				"min_replica_count": optionalCount("Defaults to 1."),
+				"max_replica_count": optionalCount("Defaults to 1,000."),
+			}),
+			"machine_spec": optionalObject("What each replica runs on. Another machine replaces the deployment.", attributes{
+				"machine_type": optionalString("One of Vertex AI's machine types, `e2-micro`, `e2-small`, `e2-medium` or `custom-VCPUS-MB`. "+
+					"Defaults to `"+ebb.DefaultMachineType+"`.", spelling(ebb.MachineTypeName)),
+				"accelerator_type": optionalString("Such as `NVIDIA_L4`. Defaults to the machine type's own. A custom machine takes any GPU model.",
+					spelling(ebb.AcceleratorName)),
+				"accelerator_count": schema.Int64Attribute{Optional: true, MarkdownDescription: "Defaults to the machine type's own, or to 1."},
+			}),
+			"pools": optionalStrings("Names of pools, tried in order. Defaults to the built-in pool."),
+			"spot":  optionalBool("Draws on preemptible quota. Changing it replaces the deployment."),
+			"flex_start": optionalObject("Ends the deployment at a fixed time, and draws on preemptible quota. Changing it replaces the deployment.",
+				attributes{"max_runtime_duration": runtime}),
+			"max_concurrency": optionalCount("How many requests one replica gets at a time; the rest wait in one queue. Defaults to no limit."),
+			"container_logging": schema.BoolAttribute{
+				Optional: true, Computed: true, Default: booldefault.StaticBool(true),
+				MarkdownDescription: "Whether the replicas' output is kept. Defaults to true. Without it, errors have no log lines.",
+			},
+			"recreate_on_expiry": optionalBool("Deploys again at the next apply once the deployment has expired. Defaults to false."),
+			"timeouts": timeouts.Attributes(context.Background(), timeouts.Opts{
+				Create: true, CreateDescription: "When the controller gives up on the deploy and releases what it took. Defaults to `30m`.",
+				Update: true, UpdateDescription: "When the controller gives up on a change and goes back. Defaults to `30m`.",
+				Delete: true, DeleteDescription: "How long to wait for requests to drain and replicas to stop. Defaults to `2h`.",
+			}),
+
+			// These move in the background, so none may promise its old value in a plan.
+			"state": schema.StringAttribute{
+				Computed: true, MarkdownDescription: "`DEPLOYING`, `DEPLOYED` (also when partial, unhealthy or at zero), `UNDEPLOYING` or `EXPIRED`.",
+			},
+			"status_message": schema.StringAttribute{
+				Computed: true, MarkdownDescription: "Why it is short of its minimum, blocked from its target or expired. Empty otherwise.",
+			},
+			"available_replica_count": schema.Int64Attribute{Computed: true, MarkdownDescription: "How many replicas are ready."},
+			"target_replica_count":    schema.Int64Attribute{Computed: true, MarkdownDescription: "How many the scaler wants."},
+			"scaling_notes": schema.ListAttribute{
+				Computed: true, ElementType: types.StringType,
+				MarkdownDescription: "Signals that are absent, stale or pinned, and a machine that the server cannot fill.",
+			},
+			"expire_time": schema.StringAttribute{Computed: true, MarkdownDescription: "When it expires or expired, in RFC 3339."},
+		},
+	}
+}
+
+func (s deploymentState) validate() ebb.Violations {
+	broken := s.toAPI().Validate()
+	for i := range broken {
+		v := &broken[i] // scaling is written out only for automatic resources
+		v.Field, v.Given = strings.Replace(v.Field, "scaling.", "automatic_resources.", 1), strings.Replace(v.Given, "scaling.", "automatic_resources.", 1)
+	}
+	return broken
+}
+
+func (s deploymentState) toAPI() ebb.DeployedModel {
+	d := ebb.DeployedModel{
+		Settings: ebb.Settings{
+			DisplayName: s.DisplayName, Model: s.Model, AutoscalingSpec: s.AutoscalingSpec, Pools: s.Pools,
+			MaxConcurrency: s.MaxConcurrency, DisableContainerLogging: isFalse(s.ContainerLogging),
+		},
+		Resources: ebb.Resources{
+			MachineSpec: (*ebb.MachineSpec)(s.MachineSpec), Automatic: s.AutomaticResources != nil, Spot: s.Spot,
+			FlexStart: convert(s.FlexStart, func(f flexStartState) ebb.FlexStart {
+				return ebb.FlexStart{MaxRuntimeDuration: toDuration(f.MaxRuntimeDuration)}
+			}),
+		},
+	}
+	if a := s.AutomaticResources; a != nil {
+		d.Scaling = ebb.Scaling{MinReplicaCount: new(cmp.Or(a.MinReplicaCount, 1)), MaxReplicaCount: cmp.Or(a.MaxReplicaCount, ebb.MaxReplicas)}
+	}
+	return d
+}
+
+// refreshed returns the state as the controller has it. What only Terraform knows is kept, and so is the
+// configuration's way of saying the same machine or counts.
+func (s deploymentState) refreshed(d ebb.DeployedModel) deploymentState {
+	before := s.toAPI()
+	if s.Endpoint == "" || before.Machine() != d.Machine() { // an import has no endpoint yet
+		s.MachineSpec = (*machineState)(d.MachineSpec)
+	}
+	s.AutoscalingSpec = d.AutoscalingSpec
+	if !d.Automatic {
+		s.AutomaticResources = nil
+	} else if s.AutoscalingSpec = ""; !before.Automatic || before.Scaling.Hash() != d.Scaling.Hash() {
+		s.AutomaticResources = &automaticState{d.Scaling.Min(), d.Scaling.Max()}
+	}
+	s.ID, s.Endpoint, s.DisplayName, s.Model = d.Name, d.Name.Parent(), d.DisplayName, d.Model
+	s.Pools, s.Spot, s.MaxConcurrency, s.ContainerLogging = d.Pools, d.Spot, d.MaxConcurrency, new(!d.DisableContainerLogging)
+	s.FlexStart = convert(d.FlexStart, func(f ebb.FlexStart) flexStartState { return flexStartState{fromDuration(f.MaxRuntimeDuration)} })
+
+	s.State, s.StatusMessage, s.ExpireTime = d.State, d.Status.Message, fromTime(d.ExpireTime)
+	s.AvailableReplicaCount, s.TargetReplicaCount = d.Status.AvailableReplicaCount, d.Status.TargetReplicaCount
+	s.ScalingNotes = append([]string{}, d.Status.Notes...)
+	return s
+}

@@ -1,0 +1,78 @@
+package provider
+
+import (
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+type poolState struct {
+	ID              ebb.Name        `tfsdk:"id"`
+	Name            string          `tfsdk:"name"`
+	Local           *localPoolState `tfsdk:"local"`
+	MaxReplicas     int             `tfsdk:"max_replicas"`
+	DCGMExporterURL string          `tfsdk:"dcgm_exporter_url"`
+	HourlyPrices    *pricesState    `tfsdk:"hourly_prices"`
+}
+
+type localPoolState struct {
+	GPUs            []string `tfsdk:"gpus"`
+	AcceleratorType string   `tfsdk:"accelerator_type"`
+}
+
+type pricesState struct {
+	Machines     map[string]float64 `tfsdk:"machines"`
+	Accelerators map[string]float64 `tfsdk:"accelerators"`
+}
+
+func newPoolResource() resource.Resource {
+	return &document[poolState, ebb.Pool]{
+		base: base[poolState]{
+			typeName: "ebb_pool", schema: poolSchema(), checkName: ebb.KindPool.Check,
+			validate: func(p poolState) ebb.Violations { return p.toAPI().Validate() },
+		},
+		toAPI: poolState.toAPI, fromAPI: poolFromAPI,
+		create: func(p poolState) (client.Call, ebb.Name) {
+			return client.Create(ebb.KindPool, "", p.Name, p.toAPI()), ebb.KindPool.Name("", p.Name)
+		},
+	}
+}
+
+func poolSchema() schema.Schema {
+	return schema.Schema{
+		MarkdownDescription: "A place where replicas run: a share of the controller's machine. " +
+			"The pool `" + ebb.BuiltInPool + "` exists without being declared, and declaring it changes its settings. " +
+			"Changes apply to replicas that start afterwards.",
+		Attributes: attributes{
+			"id":   idAttribute(ebb.KindPool),
+			"name": namePart(ebb.KindPool, true, "A name of "+ebb.KindPool.IDRule()+"."),
+			"local": optionalObject("Which of the machine's GPUs the pool may use. A GPU serves one replica at a time, whichever pool asks.", attributes{
+				"gpus":             optionalStrings("GPUs by index or UUID, as `nvidia-smi -L` prints them. Defaults to all."),
+				"accelerator_type": optionalString("What to call these GPUs, in place of the model that the driver reports.", spelling(ebb.AcceleratorName)),
+			}),
+			"max_replicas":      optionalCount("The pool's size. Defaults to no limit."),
+			"dcgm_exporter_url": optionalString("The metrics page of a dcgm-exporter for these GPUs, for the `" + ebb.MetricDCGM + "` metric."),
+			"hourly_prices": optionalObject("Prices for the usage record, in any one currency. A replica costs its machine plus its accelerators.", attributes{
+				"machines":     optionalMap(types.Float64Type, "By machine type.", spelling(ebb.MachineTypeName)),
+				"accelerators": optionalMap(types.Float64Type, "For each accelerator, by type.", spelling(ebb.AcceleratorName)),
+			}),
+		},
+	}
+}
+
+func (p poolState) toAPI() ebb.Pool {
+	return ebb.Pool{
+		Local: (*ebb.LocalPool)(p.Local), MaxReplicas: p.MaxReplicas,
+		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*ebb.Prices)(p.HourlyPrices),
+	}
+}
+
+func poolFromAPI(p ebb.Pool) poolState {
+	return poolState{
+		ID: p.Name, Name: p.Name.ID(), Local: (*localPoolState)(p.Local), MaxReplicas: p.MaxReplicas,
+		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*pricesState)(p.HourlyPrices),
+	}
+}
