@@ -1,0 +1,47 @@
+VERSION ?= 0.1.0
+BINDIR ?= $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
+PLUGINDIR ?= $(HOME)/.terraform.d/plugins
+
+GET := internal/tools/get.sh
+BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
+PLUGIN := ebb-serving/ebb/$(VERSION)/$(shell go env GOOS)_$(shell go env GOARCH)
+export CHECKPOINT_DISABLE := 1
+
+.PHONY: build install demo test lint cross docs
+
+build:
+	$(BUILD) -o bin/ebb ./controller/cmd/ebb
+	$(BUILD) -o bin/terraform-provider-ebb .
+	$(BUILD) -o bin/ ./examples/...
+	bin/langid train examples/langid/corpus bin/langid.json
+
+# The short source "ebb-serving/ebb" means a different host to Terraform and to OpenTofu.
+install: build
+	install -d "$(BINDIR)"
+	install bin/ebb "$(BINDIR)/ebb"
+	for host in registry.terraform.io registry.opentofu.org; do \
+		install -d "$(PLUGINDIR)/$$host/$(PLUGIN)" && \
+		install bin/terraform-provider-ebb "$(PLUGINDIR)/$$host/$(PLUGIN)/terraform-provider-ebb_v$(VERSION)" || exit; \
+	done
+	@echo "Installed $(BINDIR)/ebb and the provider. After a reinstall, delete .terraform.lock.hcl and run init again."
+
+demo: build
+	@$(BUILD) -o bin/demo ./internal/demo
+	@terraform=$$($(GET) terraform) && exec bin/demo "$$terraform"
+
+# -count=1, because the tests run binaries that Go's test cache does not see.
+test:
+	go test -race -count=1 -timeout 30m ./...
+
+lint:
+	go vet ./...
+	lint=$$($(GET) golangci-lint) && "$$lint" run
+	terraform=$$($(GET) terraform) && "$$terraform" fmt -check -diff -recursive examples
+
+cross:
+	for os in linux darwin windows; do CGO_ENABLED=0 GOOS=$$os GOARCH=amd64 go build -o /dev/null . || exit; done
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./controller/cmd/ebb
+
+docs:
+	terraform=$$($(GET) terraform-only) && docs=$$($(GET) tfplugindocs) && export PATH="$$(dirname "$$terraform"):$$PATH" && \
+		"$$docs" generate --provider-name ebb && "$$docs" validate --provider-name ebb

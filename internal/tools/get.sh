@@ -1,0 +1,43 @@
+#!/bin/sh
+# Prints the path of a tool, and first installs it under .cache/tools if the machine has none.
+set -eu
+tools=$(cd "$(dirname "$0")/../.." && pwd)/.cache/tools
+
+have() { command -v "$1" || { [ -x "$tools/$1/bin/$1" ] && echo "$tools/$1/bin/$1"; }; }
+
+from_conda() { # NAME PACKAGE
+  command -v micromamba >/dev/null || return 1
+  echo "Installing $2 from conda-forge" >&2
+  micromamba create -y -q -p "$tools/$1" -c conda-forge --override-channels "$2" >&2 && echo "$tools/$1/bin/$1"
+}
+
+from_go() { # NAME PACKAGE@VERSION
+  echo "Building $2" >&2
+  GOBIN="$tools/$1/bin" go install "$2" >&2 && echo "$tools/$1/bin/$1"
+}
+
+# OpenTofu replaces one of its modules, which `go install` does not allow, so it gets a module of its own.
+build_tofu() (
+  echo "Building OpenTofu, which takes a few minutes once. Installing terraform or tofu avoids this." >&2
+  mkdir -p "$tools/tofu/bin" && cd "$tools/tofu" || exit
+  cat >go.mod <<EOF
+module tofu
+
+go 1.26
+
+require github.com/opentofu/opentofu v1.11.5
+
+replace github.com/hashicorp/hcl/v2 v2.20.1 => github.com/opentofu/hcl/v2 v2.20.2-0.20251021132045-587d123c2828
+EOF
+  go build -mod=mod -o bin/tofu github.com/opentofu/opentofu/cmd/tofu >&2 && echo "$tools/tofu/bin/tofu"
+)
+
+case ${1:-} in
+  terraform) have terraform || have tofu || from_conda terraform terraform=1.15.5 || build_tofu ;;
+  # tfplugindocs reads the provider's schema through Terraform itself.
+  terraform-only) have terraform || from_conda terraform terraform=1.15.5 ;;
+  golangci-lint) have golangci-lint || from_conda golangci-lint golangci-lint=2.12.2 ||
+    from_go golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
+  tfplugindocs) have tfplugindocs || from_go tfplugindocs github.com/hashicorp/terraform-plugin-docs/cmd/tfplugindocs@v0.25.0 ;;
+  *) echo "usage: $0 terraform|terraform-only|golangci-lint|tfplugindocs" >&2; exit 2 ;;
+esac || { echo "Cannot find or install $1. Put it on PATH and try again." >&2; exit 1; }
