@@ -57,15 +57,21 @@ func New(cfg Config) *Gateway {
 func (g *Gateway) Close() { g.transport.CloseIdleConnections() }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := g.authenticate(r.Header.Get("Authorization")); err != nil {
+		writeError(w, err)
+		return
+	}
+	g.ServeTrusted(w, r)
+}
+
+// ServeTrusted is ServeHTTP for the controller's own requests, which carry no token.
+func (g *Gateway) ServeTrusted(w http.ResponseWriter, r *http.Request) {
 	if err := g.serve(w, r); err != nil {
 		writeError(w, err)
 	}
 }
 
 func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) error {
-	if err := g.authenticate(r.Header.Get("Authorization")); err != nil {
-		return err
-	}
 	name, method, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/"), ":")
 	if r.Method != http.MethodPost || (method != "predict" && method != "rawPredict") {
 		return ebb.Errorf(ebb.NotFound, "no such route; POST to an endpoint's URL followed by :predict or :rawPredict")

@@ -18,7 +18,10 @@ import (
 )
 
 // marker is in the environment of each of the replica's processes, so that strays can be found.
-func (r *replica) marker() ebb.EnvVar { return ebb.EnvVar{Name: "EBB_REPLICA_ID", Value: r.id} }
+// It holds the folder, because an ID could also belong to another controller with a copy of this one's data.
+func (r *replica) marker() ebb.EnvVar {
+	return ebb.EnvVar{Name: "EBB_REPLICA_DIR", Value: string(r.folder)}
+}
 
 // environ returns the variables that $(VAR) can name, and the whole environment. Nothing else of the controller's
 // is passed on: it may hold tokens and cloud credentials.

@@ -1,0 +1,46 @@
+package provider_test
+
+import (
+	"testing"
+
+	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
+	"github.com/hashicorp/terraform-plugin-testing/plancheck"
+)
+
+func TestEquivalentSpellingsMakeNoDiff(t *testing.T) {
+	w := start(t)
+	long := stack("min_replica_count = 0", `scale_to_zero = { idle_scaledown_period = "300s" }`,
+		`metrics = [{ name = "aiplatform.googleapis.com/prediction/online/cpu/utilization" }, { name = "depth", target = 0.1, labels = { q = "a" } }]`)
+	short := stack("min_replica_count = 0", `scale_to_zero = { idle_scaledown_period = "5m" }`,
+		`metrics = [{ name = "cpu-usage" }, { name = "depth", target = 0.1, labels = { q = "a" } }]`)
+	w.run(
+		resource.TestStep{Config: long},
+		importsCleanly("ebb_autoscaling_spec.s"),
+		resource.TestStep{Config: short, PlanOnly: true},
+		resource.TestStep{Config: short},
+		importsCleanly("ebb_autoscaling_spec.s"),
+	)
+}
+
+func TestWritingOutADefaultTouchesNoDeployment(t *testing.T) {
+	start(t).run(
+		resource.TestStep{Config: stack()},
+		resource.TestStep{Config: stack("max_replica_count = 1", "scale_to_zero = {}"), ConfigPlanChecks: plans(deployed, plancheck.ResourceActionNoop)},
+	)
+}
+
+func TestMinimumOfZeroIsAValueLikeAnyOther(t *testing.T) {
+	w := start(t)
+	zero := stack("min_replica_count = 0", "max_replica_count = 2", `scale_to_zero = { min_scaleup_period = "100ms", idle_scaledown_period = "100ms" }`)
+	reaches := func(n int) resource.TestCheckFunc { return do(func() { w.AwaitReplicas(w.only().Name, n) }) }
+	w.run(
+		resource.TestStep{Config: zero, Check: all(has("ebb_autoscaling_spec.s", "min_replica_count", "0"), reaches(0))},
+		importsCleanly("ebb_autoscaling_spec.s"),
+		importsCleanly(deployed),
+		resource.TestStep{
+			Config: stack("min_replica_count = 2"), ConfigPlanChecks: plans(deployed, plancheck.ResourceActionUpdate),
+			Check: has(deployed, "available_replica_count", "2"),
+		},
+		resource.TestStep{Config: zero, ConfigPlanChecks: plans(deployed, plancheck.ResourceActionUpdate), Check: reaches(0)},
+	)
+}
