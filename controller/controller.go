@@ -26,7 +26,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 )
 
-// ErrInterrupted, as the cause of Run's context ending, stops the local replicas too. They return at the next start.
+// ErrInterrupted as the cause of Run's context ending stops the local replicas too. They return at the next start.
 // With any other cause they keep running, for the next start to adopt.
 var ErrInterrupted = errors.New("interrupted")
 

@@ -45,7 +45,7 @@ func TestSlowBootWithNoTrafficKeepsTheMinimum(t *testing.T) {
 }
 
 func TestOneSpikeHoldsScaleDownForTheWindow(t *testing.T) {
-	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+	looptest.Run(t, func(_ *testing.T, w *looptest.World) {
 		d := w.Succeed(w.Submit(scaled(bounds(1, 10))))
 		w.Pass(2*tick - start)
 		w.SetCPU(100)

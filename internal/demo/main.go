@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	endpoint ebb.Name = "projects/default/locations/local/endpoints/langid"
-	request           = `{"instances": ["The tide is going out", "La marée descend", "Das Wasser geht zurück"]}`
+	endpoint = ebb.Name("projects/default/locations/local/endpoints/langid")
+	request  = `{"instances": ["The tide is going out", "La marée descend", "Das Wasser geht zurück"]}`
 )
 
 func main() {

@@ -116,19 +116,25 @@ func SyntheticRevision(s Scaling) Name {
 	if s.Hash() == (Scaling{}).Hash() {
 		return ""
 	}
-	return Name("inline").At(s.Hash())
+	return inlineSpec.At(s.Hash())
+}
+
+const inlineSpec Name = "inline"
+
+func (s Settings) namesSpec() bool {
+	return s.AutoscalingSpec != "" && s.AutoscalingSpec.Base() != inlineSpec
 }
 
 // Validate checks the rules that need no other resource.
 func (d DeployedModel) Validate() Violations {
 	v := append(d.Settings.validate(), d.Resources.validate()...)
 	if d.Automatic {
-		s := d.Scaling
-		if d.AutoscalingSpec != "" && d.AutoscalingSpec.Base() != "inline" {
+		switch s := d.Scaling; {
+		case d.namesSpec():
 			v.Add("autoscaling_spec", "cannot be set with automatic_resources, which have only a minimum and a maximum")
-		} else if len(s.Metrics) > 0 || s.RequiredReplicaCount != 0 || s.InitialReplicaCount != 0 || s.ScaleToZero != nil {
+		case len(s.Metrics) > 0 || s.RequiredReplicaCount != 0 || s.InitialReplicaCount != 0 || s.ScaleToZero != nil:
 			v.Add("scaling", "automatic resources have only a minimum and a maximum")
-		} else if s.Min() == 0 {
+		case s.Min() == 0:
 			v.Add("scaling.min_replica_count", "must be at least 1: automatic resources do not scale to zero")
 		}
 	}
@@ -143,7 +149,7 @@ func (d DeployedModel) Validate() Violations {
 func (s Settings) validate() (v Violations) {
 	v.Check("display_name", checkLength(s.DisplayName, MaxDisplayName))
 	v.Check("model", checkVersioned(KindModel, s.Model, "version_name"))
-	if s.AutoscalingSpec != "" && s.AutoscalingSpec.Base() != "inline" {
+	if s.namesSpec() {
 		v.Check("autoscaling_spec", checkVersioned(KindSpec, s.AutoscalingSpec, "revision"))
 	}
 	v.Nest("scaling", s.Scaling.Validate())

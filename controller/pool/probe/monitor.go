@@ -75,8 +75,7 @@ func (m Monitor) awaitPass(ctx context.Context, p ebb.Probe, patience time.Durat
 	for sleep(ctx, wait) {
 		err := m.Check(ctx, p)
 		switch {
-		case ctx.Err() != nil:
-			return nil
+		case ctx.Err() != nil: // the check was cut short, and the loop ends
 		case err == nil:
 			if passes++; passes >= p.SuccessThreshold {
 				return nil
