@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/gpu"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/supervisor"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -34,7 +35,10 @@ func (r *replica) environ() (declared, whole ebb.Env, err error) {
 	declared, err = spec.Version.Container.Environ(ebb.Placed{
 		Deployment: spec.Deployment, Machine: spec.Machine, Port: r.place.Port, StorageURI: artifact,
 	})
-	base := ebb.Env{{Name: "PATH", Value: os.Getenv("PATH")}, {Name: "HOME", Value: r.folder.Home()}, r.marker()}
+	base := ebb.Env{
+		{Name: "PATH", Value: os.Getenv("PATH")}, {Name: "HOME", Value: r.folder.Home()}, r.marker(),
+		{Name: gpu.VisibleDevices, Value: strings.Join(r.place.GPUs, ",")}, // empty hides them all, and unset would not
+	}
 	return declared, append(base, declared...), err
 }
 

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/gpu"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/supervisor"
 )
@@ -27,11 +28,15 @@ type Config struct {
 	// Supervisor is a command that calls supervisor.Main with its last argument.
 	Supervisor []string
 	Log        *slog.Logger
+
+	GPUs       *gpu.Inventory // nil discovers the machine's own
+	MemoryWait time.Duration  // the longest that Stop waits for GPU memory to be freed; zero is 30 s
 }
 
 // Host implements pool.Pool for every pool of the local kind. They share one machine, so they share one ledger.
 type Host struct {
-	cfg Config
+	cfg  Config
+	gpus gpu.Inventory
 
 	ctx      context.Context // ends at Close
 	cancel   context.CancelFunc
@@ -53,6 +58,12 @@ func Open(cfg Config) (*Host, error) {
 		return nil, err
 	}
 	h := &Host{cfg: cfg, replicas: map[string]*replica{}}
+	if cfg.GPUs != nil {
+		h.gpus = *cfg.GPUs
+	} else {
+		h.gpus = gpu.Discover()
+	}
+	h.logGPUs()
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	for _, entry := range entries {
 		if entry.IsDir() {
@@ -132,13 +143,16 @@ func (h *Host) Watch(ctx context.Context, id string) iter.Seq[pool.Status] {
 	return feed.Watch(ctx)
 }
 
-// Stop implements pool.Pool.
+// Stop implements pool.Pool. It also waits for the replica's GPU memory to be freed.
 func (h *Host) Stop(ctx context.Context, id string, grace time.Duration) (pool.Status, error) {
 	r := h.find(id)
 	if r == nil {
 		return pool.Status{Phase: pool.Exited}, nil
 	}
 	err := r.stop(ctx, grace)
+	if err == nil {
+		err = h.awaitMemory(ctx, r)
+	}
 	return r.feed.Status(), err
 }
 

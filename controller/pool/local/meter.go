@@ -32,5 +32,11 @@ func (r *replica) sample() (pool.Sample, error) {
 
 	// Nothing holds a process to its machine type here, but a real machine stops at 100%.
 	cores := min(r.place.Spec.Machine.VCPUs, float64(runtime.NumCPU()))
-	return pool.Sample{CPU: min(100*busy/cores, 100), Cores: cores}, nil
+	sample := pool.Sample{CPU: min(100*busy/cores, 100), Cores: cores, GPUs: r.place.GPUs}
+	if len(sample.GPUs) == 0 {
+		sample.GPUProblem = "the replica has no GPU"
+	} else if sample.GPUDuty, err = r.duty.take(); err != nil {
+		sample.GPUProblem = err.Error()
+	}
+	return sample, nil
 }

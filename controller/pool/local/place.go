@@ -18,14 +18,19 @@ type place struct {
 	Spec pool.Spec `json:"spec"`
 	Port int       `json:"port"`
 	Time time.Time `json:"time"`
+
+	GPUs []string `json:"gpus,omitempty"` // by UUID, because indexes can change at a reboot
+	// MemoryBefore is the bytes that were in use on each of them before the replica started.
+	MemoryBefore map[string]uint64 `json:"memory_before,omitempty"`
 }
 
 func (p place) address() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(p.Port)) }
 
 // place finds room for a replica. The caller holds h.mu.
 func (h *Host) place(spec pool.Spec) (place, error) {
-	if spec.Machine.GPUs > 0 {
-		return place{}, pool.Unfit("it has no GPUs")
+	gpus, err := h.pickGPUs(spec)
+	if err != nil {
+		return place{}, err
 	}
 
 	replaced, ports := map[string]bool{spec.Replaces: true}, map[int]bool{}
@@ -43,7 +48,7 @@ func (h *Host) place(spec pool.Spec) (place, error) {
 	}
 
 	for range 100 {
-		p := place{Spec: spec, Port: firstPort + rand.IntN(lastPort-firstPort+1), Time: time.Now()}
+		p := place{Spec: spec, Port: firstPort + rand.IntN(lastPort-firstPort+1), Time: time.Now(), GPUs: gpus}
 		if ports[p.Port] {
 			continue
 		}

@@ -25,6 +25,7 @@ type replica struct {
 	place  place
 	feed   pool.Feed
 	meter  meter
+	duty   dutyMeter
 	gone   chan struct{} // closed when nothing of it runs
 }
 
@@ -36,6 +37,7 @@ func (h *Host) start(r *replica, job supervisor.Job) error {
 	if err := os.MkdirAll(string(r.folder), 0o700); err != nil {
 		return err
 	}
+	r.place.MemoryBefore = h.memoryUsed(r.place.GPUs)
 	if err := supervisor.Save(r.folder, placeFile, r.place); err != nil {
 		return err
 	}
@@ -105,6 +107,9 @@ func (h *Host) watch(r *replica, ended <-chan struct{}) {
 	}
 	ctx, cancel := context.WithCancel(h.ctx)
 	defer cancel()
+	if len(r.place.GPUs) > 0 {
+		go r.duty.follow(ctx, h.gpus.Driver, r.place.GPUs) // never waited for, because a call to a broken driver can hang
+	}
 	verdict := make(chan error, 1)
 	go func() {
 		err := monitor.Run(ctx)
