@@ -4,19 +4,20 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/api"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
 )
 
 // newHandler puts the gateway, the API and the metrics on one port. Only the health checks need no token.
 func newHandler(
-	serving context.Context, cfg Config, svc *service.Service, gateway http.Handler, tokens *auth.Authenticator, metrics prometheus.Gatherer,
+	serving context.Context, cfg Config, svc *service.Service, predictions http.Handler, tokens *auth.Authenticator, metrics prometheus.Gatherer,
 ) http.Handler {
 	guard := func(next http.Handler) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
@@ -44,9 +45,10 @@ func newHandler(
 
 	// Predictions bypass the mux, which would clean and redirect their paths.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, "/v1/") {
-			gateway.ServeHTTP(w, r)
+		if gateway.Serves(r.URL.Path) {
+			predictions.ServeHTTP(w, r)
 		} else {
+			gateway.ExpectBody(w, r, time.Now())
 			mux.ServeHTTP(w, r)
 		}
 	})

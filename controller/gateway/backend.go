@@ -1,121 +1,229 @@
 package gateway
 
 import (
+	"container/list"
+	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway/upstream"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// NotReadyMessage is what Vertex AI answers while a model scales up from zero. Clients match on it.
-const NotReadyMessage = "Model is not yet ready for inference. " +
-	"Please wait while model completes scale-up from zero, then try your request again"
-
-var errRetired = errors.New("deployment retired")
-
 // backend shares one deployment's requests among its replicas, and counts them.
 type backend struct {
-	name  ebb.Name
-	wakes chan struct{}
+	gateway  *Gateway
+	name     ebb.Name
+	wakes    chan struct{}
+	families atomic.Uint32 // the routes that it takes requests for; written under mu
 
-	mu       sync.Mutex // guards what follows, and the servers' counts
-	config   Deployment
-	ready    []*server
-	servers  map[string]*server // the ready ones, and those that are draining
-	next     int                // where the search for the least busy starts, so that ties take turns
+	mu      sync.Mutex // guards what follows, and the servers' changing fields
+	config  Deployment
+	closed  bool
+	servers map[string]*server // the ready ones, and those that are draining
+	ready   []*server
+	usable  []*server // the ready ones that are not ejected
+	since   time.Time // when it last gained its first usable replica, or lost its last
+	turn    int       // where the search for a replica starts, so that ties take turns
+
+	queue      list.List // of *waiter, by arrival
+	queueBytes int
+
 	arrivals uint64
 	open     int
 	lastSeen time.Time
+	meters   meters
 }
 
+// server is a replica in the table.
 type server struct {
 	Replica
+	families family
+	pool     *upstream.Pool
+	stamp    stamp
+
 	inFlight int
 	drained  chan struct{} // set once it has left the table, and closed when it is idle
+	prefixes *prefixTable  // nil until it is sent a prompt
+	strikes  int           // terms sat out since it last answered a request
+	unprobe  func()        // set while it is ejected
 }
 
-func newBackend(name ebb.Name) *backend {
-	return &backend{name: name, wakes: make(chan struct{}, 1), servers: map[string]*server{}, lastSeen: time.Now()}
+func newBackend(g *Gateway, name ebb.Name) *backend {
+	return &backend{
+		gateway: g, name: name, wakes: make(chan struct{}, 1), servers: map[string]*server{},
+		lastSeen: time.Now(), meters: g.metrics.of(name),
+	}
 }
+
+func (b *backend) offer() family { return family(b.families.Load()) }
 
 func (b *backend) update(d Deployment) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, s := range b.ready {
-		s.drained = make(chan struct{})
+	if b.closed {
+		return
 	}
+	before, hold, offered := b.ready, b.hold(), b.offer()
 	b.config, b.ready = d, nil
+	offer, stays := familiesOf(d.Routes), map[*server]bool{}
 	for _, r := range d.Replicas {
 		s := b.servers[r.ID]
 		if s == nil {
-			s = &server{Replica: r}
+			s = &server{Replica: r, families: familiesOf(r.Routes), pool: upstream.NewPool(r.Address, b.gateway.cfg.Dial), stamp: newStamp(b.name, r)}
 			b.servers[r.ID] = s
 		}
+		b.ready, offer, stays[s] = append(b.ready, s), offer|s.families, true
+	}
+	for _, s := range before {
+		if !stays[s] {
+			b.dismiss(s)
+		}
+	}
+	for _, s := range b.ready {
 		s.drained = nil
-		b.ready = append(b.ready, s)
 	}
-	for _, s := range b.servers {
-		b.dropIfDrained(s)
+	if d.Retired {
+		offer = 0
 	}
+	b.families.Store(uint32(offer))
+	b.regroup()
+	if b.hold() != hold || offer != offered {
+		b.nudgeAll()
+	}
+}
+
+// dismiss starts draining a replica that has left the table.
+func (b *backend) dismiss(s *server) {
+	s.drained = make(chan struct{})
+	s.readmit()
+	b.dropIfDrained(s)
 }
 
 func (b *backend) dropIfDrained(s *server) {
 	if s.drained != nil && s.inFlight == 0 {
 		close(s.drained)
+		s.pool.Close()
 		delete(b.servers, s.ID)
 	}
 }
 
-func (b *backend) drained(id string) <-chan struct{} {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if s := b.servers[id]; s != nil {
-		return s.drained
-	}
-	done := make(chan struct{})
-	close(done)
-	return done
-}
-
-// acquire counts a request and picks the least busy replica for it. The caller releases it.
-func (b *backend) acquire() (*server, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.config.Retired {
-		return nil, errRetired
-	}
-	b.arrivals++
-	b.lastSeen = time.Now()
-	if len(b.ready) == 0 {
-		select {
-		case b.wakes <- struct{}{}:
-		default:
-		}
-		if b.config.ScalesToZero {
-			return nil, retryLater{ebb.Errorf(ebb.ResourceExhausted, NotReadyMessage), b.config.StartTime}
-		}
-		return nil, retryLater{ebb.Errorf(ebb.Unavailable, "deployed model %s has no ready replica; its status says why", b.name.ID()), b.config.StartTime}
-	}
-	b.next++
-	best := b.ready[b.next%len(b.ready)]
+// regroup works out which replicas take requests, and gives them those that wait.
+func (b *backend) regroup() {
+	served := len(b.usable) > 0
+	b.usable = b.usable[:0]
 	for _, s := range b.ready {
-		if s.inFlight < best.inFlight {
-			best = s
+		if s.unprobe == nil {
+			b.usable = append(b.usable, s)
 		}
 	}
-	best.inFlight++
-	b.open++
-	return best, nil
+	b.dispatch()
+	if served != (len(b.usable) > 0) {
+		b.since = time.Now()
+		b.nudgeAll()
+	}
 }
 
-func (b *backend) release(s *server) {
+func (b *backend) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s.inFlight--
+	for _, s := range b.ready {
+		b.dismiss(s)
+	}
+	b.closed, b.ready, b.usable = true, nil, nil
+	b.nudgeAll()
+}
+
+func (b *backend) remove() {
+	b.update(Deployment{Name: b.name, Retired: true})
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.meters.forget()
+}
+
+func (b *backend) drain(ctx context.Context, id string) {
+	b.mu.Lock()
+	s := b.servers[id]
+	if s == nil {
+		b.mu.Unlock()
+		return
+	}
+	drained := s.drained
+	b.mu.Unlock()
+	select {
+	case <-drained:
+	case <-ctx.Done():
+	}
+}
+
+func (b *backend) enter() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.arrivals++
+	b.open++
+	b.lastSeen = time.Now()
+}
+
+func (b *backend) leave(c *call, err error) {
+	status := c.status
+	if err != nil {
+		status = asError(err).HTTPStatus
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.open--
 	b.lastSeen = time.Now()
+	if !errors.Is(err, errMoved) {
+		b.meters.observe(status, b.lastSeen.Sub(c.arrived))
+	}
+}
+
+// take gives a request a slot on the replica that suits it best, or returns nil if none has room.
+func (b *backend) take(f family, marks []mark) *server {
+	var best *server
+	var bestMatch, bound int
+	if len(marks) > 0 {
+		bound = loadBound(b.usable)
+	}
+	b.turn++
+	for i := range b.usable {
+		s := b.usable[(b.turn+i)%len(b.usable)]
+		if s.families&f == 0 || !b.hasRoom(s) {
+			continue
+		}
+		match := 0
+		if s.inFlight < bound {
+			match = s.prefixes.longest(marks)
+		}
+		if best == nil || match > bestMatch || (match == bestMatch && s.inFlight < best.inFlight) {
+			best, bestMatch = s, match
+		}
+	}
+	if best != nil {
+		best.inFlight++
+		best.remember(marks)
+	}
+	return best
+}
+
+func (b *backend) hasRoom(s *server) bool {
+	return b.config.MaxConcurrency == 0 || s.inFlight < b.config.MaxConcurrency
+}
+
+// release frees a slot, given how its request ended.
+func (b *backend) release(s *server, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.judge(s, err)
+	b.free(s)
+}
+
+func (b *backend) free(s *server) {
+	s.inFlight--
 	b.dropIfDrained(s)
+	b.dispatch()
 }
 
 func (b *backend) demand() Demand {

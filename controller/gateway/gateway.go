@@ -1,26 +1,33 @@
 // Package gateway serves predictions.
 //
 // It knows only a route table and reports only counters: it never touches the store, and never re-encodes a payload.
+// A request is read in full, so that it can wait in a queue and be sent to another replica; a reply is passed on as
+// it arrives.
 package gateway
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
-	"math"
 	"net"
 	"net/http"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway/upstream"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
+
+// The default bounds of each deployment's queue. The largest request that an endpoint can allow fits in it.
+const (
+	DefaultQueueRequests = 4096
+	DefaultQueueBytes    = ebb.MaxRequestBytes
+)
+
+// maxAttempts bounds how many replicas a request may fail to reach.
+const maxAttempts = 16
 
 // Config sets up a Gateway.
 type Config struct {
@@ -29,132 +36,162 @@ type Config struct {
 	Metrics      prometheus.Registerer
 	// Dial connects to a replica. Nil dials TCP.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// QueueRequests and QueueBytes bound what waits for one deployment. Zero means the default.
+	QueueRequests, QueueBytes int
 }
 
-// Gateway is the http.Handler for everything under /v1/.
+// Gateway is the http.Handler for the paths that Serves accepts.
 type Gateway struct {
-	authenticate func(string) error
-	transport    *http.Transport
-	metrics      *metrics
+	cfg     Config
+	metrics *metrics
 
-	mu        sync.RWMutex // guards the route table
-	endpoints map[ebb.Name]Endpoint
+	mu        sync.RWMutex // guards the route table, and is taken before a backend's
+	endpoints map[ebb.Name]*endpoint
 	backends  map[ebb.Name]*backend
 }
 
 // New returns a Gateway with an empty route table.
 func New(cfg Config) *Gateway {
-	return &Gateway{
-		authenticate: cfg.Authenticate,
-		transport:    &http.Transport{DialContext: cfg.Dial, MaxIdleConnsPerHost: 256, IdleConnTimeout: 2 * time.Second, DisableCompression: true},
-		metrics:      newMetrics(cfg.Metrics),
-		endpoints:    map[ebb.Name]Endpoint{},
-		backends:     map[ebb.Name]*backend{},
+	if cfg.Dial == nil {
+		cfg.Dial = new(net.Dialer).DialContext
+	}
+	cfg.QueueRequests, cfg.QueueBytes = cmp.Or(cfg.QueueRequests, DefaultQueueRequests), cmp.Or(cfg.QueueBytes, DefaultQueueBytes)
+	return &Gateway{cfg: cfg, metrics: newMetrics(cfg.Metrics), endpoints: map[ebb.Name]*endpoint{}, backends: map[ebb.Name]*backend{}}
+}
+
+// Close refuses the requests that wait, and lets go of the replicas. Requests in flight run to their end.
+func (g *Gateway) Close() {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	for _, b := range g.backends {
+		b.close()
 	}
 }
 
-// Close closes the idle connections to replicas.
-func (g *Gateway) Close() { g.transport.CloseIdleConnections() }
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.serve(w, r, false) }
 
-func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := g.authenticate(r.Header.Get("Authorization")); err != nil {
+// ServeTrusted is ServeHTTP for the controller's own requests. They carry no token, and may also name routes that
+// are not endpoints.
+func (g *Gateway) ServeTrusted(w http.ResponseWriter, r *http.Request) { g.serve(w, r, true) }
+
+// call is one request on its way through the gateway.
+type call struct {
+	w       http.ResponseWriter
+	r       *http.Request
+	arrived time.Time
+	route
+	to       *endpoint
+	body     buffer
+	marks    []mark // of its prompt
+	admitted bool   // it has been counted against the endpoint's rate
+	status   int    // of the reply, once that has begun
+}
+
+func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, trusted bool) {
+	c := call{w: w, r: r, arrived: time.Now()}
+	defer c.body.release()
+	// Before any refusal, because net/http reads a refused body too.
+	ExpectBody(w, r, c.arrived)
+	switch err := g.handle(&c, trusted); {
+	case err == nil:
+	case c.status == 0:
 		writeError(w, err)
-		return
-	}
-	g.ServeTrusted(w, r)
-}
-
-// ServeTrusted is ServeHTTP for the controller's own requests, which carry no token.
-func (g *Gateway) ServeTrusted(w http.ResponseWriter, r *http.Request) {
-	if err := g.serve(w, r); err != nil {
-		writeError(w, err)
+	default:
+		abort(w, err)
 	}
 }
 
-func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) error {
-	name, method, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/"), ":")
-	if r.Method != http.MethodPost || (method != "predict" && method != "rawPredict") {
-		return ebb.Errorf(ebb.NotFound, "no such route; POST to an endpoint's URL followed by :predict or :rawPredict")
-	}
-	endpoint, b, err := g.route(ebb.Name(name))
-	if err != nil {
-		return err
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(endpoint.Limits.RequestBytes)))
-	if err != nil {
-		return ebb.Errorf(ebb.InvalidArgument, "cannot read a body of up to %d bytes: %v", endpoint.Limits.RequestBytes, err)
-	}
-	if method == "predict" {
-		var envelope struct {
-			Instances []json.RawMessage `json:"instances"`
-		}
-		if json.Unmarshal(body, &envelope) != nil || envelope.Instances == nil {
-			return ebb.Errorf(ebb.InvalidArgument, `the body of :predict must be JSON such as {"instances": […]}; use :rawPredict for anything else`)
-		}
-		r.Header.Set("Content-Type", "application/json")
-	}
-
-	s, err := b.acquire()
-	for errors.Is(err, errRetired) {
-		if _, b, err = g.route(endpoint.Name); err != nil {
+func (g *Gateway) handle(c *call, trusted bool) (err error) {
+	if !trusted {
+		if err := g.cfg.Authenticate(c.r.Header.Get("Authorization")); err != nil {
 			return err
 		}
-		s, err = b.acquire()
 	}
-	start, status := time.Now(), 0
-	if err == nil {
-		ctx, cancel := context.WithTimeout(r.Context(), endpoint.Limits.Timeout)
-		defer cancel()
-		defer b.release(s)
-		status, err = g.forward(w, r.WithContext(ctx), body, b.name, s.Replica, method == "predict")
+	path, _ := cutVersion(c.r.URL.Path)
+	if project, rest, ok := cutProjectBase(path); ok {
+		return g.serveProject(c, project, rest)
 	}
-	if err != nil {
-		status = ebb.CodeOf(err).HTTPStatus()
+	if c.route, err = parseRoute(c.r, path, trusted); err != nil {
+		return err
 	}
-	g.metrics.observe(b.name, status, time.Since(start))
-	return err
+	var b *backend
+	if c.to, b, err = g.choose(&c.route); err != nil {
+		return err
+	}
+	if err := c.readBody(c.to.Limits.RequestBytes); err != nil {
+		return err
+	}
+	return g.deliver(c, b)
 }
 
-func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, body []byte, deployment ebb.Name, to Replica, stamp bool) (int, error) {
-	req, err := http.NewRequestWithContext(r.Context(), http.MethodPost, "http://"+to.Address+to.Routes.Predict, bytes.NewReader(body))
-	if err != nil {
-		return 0, err
+// deliver has a deployment answer a request whose body has been read: b, unless that stops taking it.
+func (g *Gateway) deliver(c *call, b *backend) error {
+	if err := c.inspect(); err != nil {
+		return err
 	}
-	req.Header["Content-Type"] = r.Header["Content-Type"]
-	resp, err := g.transport.RoundTrip(req)
-	if err != nil {
-		return 0, ebb.Errorf(ebb.Unavailable, "the model did not answer: %v", err)
+	select {
+	case <-c.to.replaced: // while the body arrived
+		b = nil
+	default:
 	}
-	defer resp.Body.Close()
-	reply, err := io.ReadAll(resp.Body)
-	if err != nil {
-		return 0, ebb.Errorf(ebb.Unavailable, "the model's reply broke off: %v", err)
+	for {
+		var err error
+		if b == nil {
+			if c.to, b, err = g.choose(&c.route); err != nil {
+				return err
+			}
+		}
+		if err = b.serve(c); !errors.Is(err, errMoved) {
+			return err
+		}
+		b = nil
 	}
-	if rest, ok := bytes.CutPrefix(bytes.TrimSpace(reply), []byte("{")); ok && stamp && resp.StatusCode == http.StatusOK && len(rest) > 3 {
-		reply = append([]byte(`{"deployedModelId":"`+deployment.ID()+`",`), rest...)
-	}
-	w.Header()["Content-Type"] = resp.Header["Content-Type"]
-	w.Header().Set("X-Vertex-AI-Deployed-Model-Id", deployment.ID())
-	w.Header().Set("X-Vertex-AI-Model-Version-Id", to.Model.Version())
-	w.WriteHeader(resp.StatusCode)
-	_, _ = w.Write(reply) // the caller has left
-	return resp.StatusCode, nil
 }
 
-// retryLater is a refusal with an estimate of when to come back.
-type retryLater struct {
-	error
-	after time.Duration
+// inspect checks a request against its route and its endpoint, and reads what routing needs from it.
+func (c *call) inspect() error {
+	body, limits := c.body.bytes(), c.to.Limits
+	if len(body) > limits.RequestBytes {
+		return errTooLarge(limits.RequestBytes)
+	}
+	if !limits.Streaming && (c.stream || (c.family == openAIRoutes && asksForStream(body))) {
+		return ebb.Errorf(ebb.FailedPrecondition, "endpoint %q is shared, and only a dedicated endpoint can stream", c.endpoint.ID())
+	}
+	if c.prompt != "" {
+		c.marks = markPrompt(body, c.prompt)
+	}
+	if c.envelope {
+		if c.r.Header.Get("Content-Type") != jsonType {
+			c.r.Header.Set("Content-Type", jsonType)
+		}
+		return checkEnvelope(body)
+	}
+	return nil
 }
 
-func (e retryLater) Unwrap() error { return e.error }
-
-func writeError(w http.ResponseWriter, err error) {
-	if later, ok := errors.AsType[retryLater](err); ok {
-		w.Header().Set("Retry-After", strconv.Itoa(max(int(math.Ceil(later.after.Seconds())), 1)))
+// serve has one of the deployment's replicas answer, and counts the request while that takes.
+func (b *backend) serve(c *call) (err error) {
+	b.enter()
+	defer func() { b.leave(c, err) }()
+	if !c.admitted {
+		c.admitted = true
+		if err := c.to.admit(c.arrived); err != nil {
+			return err
+		}
 	}
-	e := ebb.Errorf(ebb.CodeOf(err), "%v", err)
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(e.HTTPStatus)
-	_ = json.NewEncoder(w).Encode(ebb.ErrorReply{Error: e}) // the caller has left
+	for range maxAttempts {
+		var s *server
+		if s, err = b.acquire(c); err != nil {
+			return err
+		}
+		if err = b.try(c, s); !errors.Is(err, upstream.ErrUnreached) {
+			return err
+		}
+	}
+	return retryLater(0, ebb.Unavailable, "deployed model %s is %v", b.name.ID(), err)
+}
+
+func (b *backend) try(c *call, s *server) (err error) {
+	defer func() { b.release(s, err) }()
+	return c.forward(s)
 }

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -47,81 +48,146 @@ type Demand struct {
 	Idle     time.Duration // since a request last arrived or ended
 }
 
-// SetEndpoint adds or replaces an endpoint's route.
+// endpoint is an Endpoint as it was at one time.
+type endpoint struct {
+	Endpoint
+	address  address
+	created  time.Time     // when the gateway first heard of it
+	rate     *rateWindow   // shared with its earlier and later selves
+	replaced chan struct{} // closed when the table has a newer one, or none
+}
+
+// SetEndpoint adds or replaces an endpoint's route. Requests that wait for a deployment that it leaves out move on.
 func (g *Gateway) SetEndpoint(e Endpoint) {
+	next := &endpoint{Endpoint: e, created: time.Now(), rate: &rateWindow{}, replaced: make(chan struct{})}
+	next.address, _ = splitAddress(string(e.Name))
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.endpoints[e.Name] = e
+	if old := g.endpoints[e.Name]; old != nil {
+		next.created, next.rate = old.created, old.rate
+		close(old.replaced)
+	}
+	g.endpoints[e.Name] = next
 }
 
 // RemoveEndpoint removes an endpoint's route.
 func (g *Gateway) RemoveEndpoint(name ebb.Name) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	delete(g.endpoints, name)
+	if old := g.endpoints[name]; old != nil {
+		close(old.replaced)
+		delete(g.endpoints, name)
+	}
 }
 
 // SetDeployment adds or replaces a deployment. When it returns, no new request reaches a replica that it leaves out.
-func (g *Gateway) SetDeployment(d Deployment) { g.backend(d.Name).update(d) }
+func (g *Gateway) SetDeployment(d Deployment) { g.ensureBackend(d.Name).update(d) }
 
 // RemoveDeployment forgets a deployment that has no replicas left.
 func (g *Gateway) RemoveDeployment(name ebb.Name) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	delete(g.backends, name)
-	g.metrics.forget(name)
+	if b := g.backends[name]; b != nil {
+		delete(g.backends, name)
+		b.remove()
+	}
 }
 
 // Demand returns a deployment's counters.
-func (g *Gateway) Demand(deployment ebb.Name) Demand { return g.backend(deployment).demand() }
+func (g *Gateway) Demand(deployment ebb.Name) Demand {
+	if b := g.backend(deployment); b != nil {
+		return b.demand()
+	}
+	return Demand{}
+}
 
 // InFlight returns how many requests a replica is serving.
 func (g *Gateway) InFlight(deployment ebb.Name, replica string) int {
-	return g.backend(deployment).inFlight(replica)
+	if b := g.backend(deployment); b != nil {
+		return b.inFlight(replica)
+	}
+	return 0
 }
 
 // Wakes returns a channel that receives when a request finds the deployment with no ready replica.
-func (g *Gateway) Wakes(deployment ebb.Name) <-chan struct{} { return g.backend(deployment).wakes }
+func (g *Gateway) Wakes(deployment ebb.Name) <-chan struct{} {
+	return g.ensureBackend(deployment).wakes
+}
 
 // Drain waits until a replica that SetDeployment has left out serves no request, or until ctx ends.
 func (g *Gateway) Drain(ctx context.Context, deployment ebb.Name, replica string) {
-	select {
-	case <-g.backend(deployment).drained(replica):
-	case <-ctx.Done():
+	if b := g.backend(deployment); b != nil {
+		b.drain(ctx, replica)
 	}
 }
 
 func (g *Gateway) backend(name ebb.Name) *backend {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return g.backends[name]
+}
+
+func (g *Gateway) ensureBackend(name ebb.Name) *backend {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	b := g.backends[name]
 	if b == nil {
-		b = newBackend(name)
+		b = newBackend(g, name)
 		g.backends[name] = b
 	}
 	return b
 }
 
-// route picks one of an endpoint's deployments by the traffic split.
-func (g *Gateway) route(name ebb.Name) (Endpoint, *backend, error) {
+// choose finds the route's endpoint, and picks one of its deployments by the traffic split.
+func (g *Gateway) choose(r *route) (*endpoint, *backend, error) {
 	g.mu.RLock()
 	defer g.mu.RUnlock()
-	e, ok := g.endpoints[name]
-	if !ok {
-		return e, nil, ebb.Errorf(ebb.NotFound, "endpoint %.300s does not exist", name)
+	e := g.endpoints[r.endpoint]
+	if e == nil {
+		return nil, nil, ebb.Errorf(ebb.NotFound, "endpoint %.300s does not exist", r.endpoint)
+	}
+	targets := e.Targets
+	if r.deployment != "" {
+		targets = []ebb.Share{{DeployedModel: r.deployment, Percent: 100}}
 	}
 	var chosen *backend
-	total := 0
-	for _, t := range e.Targets {
-		if b := g.backends[t.DeployedModel]; b != nil && t.Percent > 0 {
-			if total += t.Percent; rand.IntN(total) < t.Percent {
-				chosen = b
+	running, total := false, 0
+	for _, t := range targets {
+		offer := g.offerOf(t)
+		if running = running || offer != 0; offer&r.family != 0 {
+			if total += t.Percent; chosen == nil || rand.IntN(total) < t.Percent {
+				chosen = g.backends[t.DeployedModel]
 			}
 		}
 	}
-	if chosen == nil {
-		return e, nil, ebb.Errorf(ebb.FailedPrecondition,
-			"the traffic_split of endpoint %q sends traffic to no running model. Deploy a model, or give one a share.", name.ID())
+	switch {
+	case chosen != nil:
+		return e, chosen, nil
+	case running:
+		return nil, nil, r.family.undeclared(e.Name)
+	case r.deployment != "":
+		return nil, nil, ebb.Errorf(ebb.NotFound, "deployed model %.300s is not running", r.deployment)
 	}
-	return e, chosen, nil
+	return nil, nil, ebb.Errorf(ebb.FailedPrecondition,
+		"the traffic_split of endpoint %q sends traffic to no running model. Deploy a model, or give one a share.", e.Name.ID())
+}
+
+// offerOf returns the routes that a share of the traffic can be used for. The caller holds g.mu.
+func (g *Gateway) offerOf(t ebb.Share) family {
+	if b := g.backends[t.DeployedModel]; b != nil && t.Percent > 0 {
+		return b.offer()
+	}
+	return 0
+}
+
+// follow returns the route's endpoint as it is now, or nil if that no longer leads to the deployment.
+func (g *Gateway) follow(r *route, deployment ebb.Name) *endpoint {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	e := g.endpoints[r.endpoint]
+	leads := func(t ebb.Share) bool { return t.DeployedModel == deployment && t.Percent > 0 }
+	if e == nil || (r.deployment == "" && !slices.ContainsFunc(e.Targets, leads)) {
+		return nil
+	}
+	return e
 }

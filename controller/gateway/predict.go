@@ -1,0 +1,110 @@
+package gateway
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+const (
+	jsonType = "application/json"
+	// maxValidated is the largest :predict body that is checked to be JSON throughout. Of a larger one only the
+	// envelope is checked, since the model parses it anyway and parsing it twice takes longer than passing it on.
+	maxValidated = 64 << 10
+)
+
+// checkEnvelope accepts a JSON object that has a list of instances.
+func checkEnvelope(body []byte) error {
+	const example = `the body of :predict must be JSON such as {"instances": […]}`
+	if !isObject(body) || (len(body) <= maxValidated && !gjson.ValidBytes(body)) {
+		return ebb.Errorf(ebb.InvalidArgument, example+", and this is not a JSON object; use :rawPredict for anything else")
+	}
+	if !opensWith(body, "{", `"instances"`, ":", "[") && !gjson.GetBytes(body, "instances").IsArray() {
+		return ebb.Errorf(ebb.InvalidArgument, example+", and this has no list of instances; use :rawPredict for anything else")
+	}
+	return nil
+}
+
+func isObject(text []byte) bool {
+	text = bytes.TrimSpace(text)
+	return len(text) >= 2 && text[0] == '{' && text[len(text)-1] == '}'
+}
+
+// opensWith reports whether text starts with these tokens, which spares the usual body a scan to its end.
+func opensWith(text []byte, tokens ...string) bool {
+	for _, token := range tokens {
+		text = bytes.TrimSpace(text)
+		if len(text) < len(token) || string(text[:len(token)]) != token {
+			return false
+		}
+		text = text[len(token):]
+	}
+	return true
+}
+
+// stamp is what Vertex AI adds to a reply to say who answered.
+type stamp struct {
+	endpoint, deployment, model, version []string // header values
+	fields                               []byte   // the end of a JSON object
+}
+
+var stampFields = []string{"deployedModelId", "model", "modelVersionId", "modelDisplayName"}
+
+func newStamp(deployment ebb.Name, r Replica) stamp {
+	model, version := string(r.Model.Base()), r.Model.Version()
+	s := stamp{endpoint: []string{deployment.Parent().ID()}, deployment: []string{deployment.ID()}, model: []string{model}, version: []string{version}}
+	for i, value := range []string{deployment.ID(), model, version, r.ModelName} {
+		quoted, _ := json.Marshal(value) // a string always encodes
+		s.fields = slices.Concat(s.fields, []byte(`"`+stampFields[i]+`":`), quoted, []byte(","))
+	}
+	s.fields[len(s.fields)-1] = '}'
+	return s
+}
+
+func (s *stamp) setHeaders(h http.Header) {
+	h["X-Vertex-Ai-Endpoint-Id"] = s.endpoint
+	h["X-Vertex-Ai-Deployed-Model-Id"] = s.deployment
+	h["X-Vertex-Ai-Model"] = s.model
+	h["X-Vertex-Ai-Model-Version-Id"] = s.version
+}
+
+// addFields splices the stamp into a reply that is a JSON object, and leaves any other as it is.
+func (s *stamp) addFields(reply *buffer) {
+	if !isObject(reply.bytes()) {
+		return
+	}
+	open := dropStampFields(reply.bytes())
+	open = bytes.TrimSpace(open[:bytes.LastIndexByte(open, '}')])
+	reply.replace(open)
+	end := reply.room(1 + len(s.fields))[:0]
+	if len(open) > len("{") {
+		end = append(end, ',')
+	}
+	reply.extend(len(append(end, s.fields...)))
+}
+
+// dropStampFields removes the model's own fields of the stamp's names, because strict parsers refuse a name twice.
+// The other fields keep their bytes.
+func dropStampFields(object []byte) []byte {
+	if !bytes.Contains(object, []byte(`odel`)) { // which each of the names has
+		return object
+	}
+	kept, dropped := []byte("{"), false
+	gjson.ParseBytes(object).ForEach(func(name, value gjson.Result) bool {
+		if slices.Contains(stampFields, name.Str) {
+			dropped = true
+		} else {
+			kept = append(append(append(append(kept, name.Raw...), ':'), value.Raw...), ',')
+		}
+		return true
+	})
+	if !dropped {
+		return object
+	}
+	return append(bytes.TrimSuffix(kept, []byte(",")), '}')
+}
