@@ -2,6 +2,7 @@ package provider
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int64default"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
@@ -41,6 +43,12 @@ func optionalBool(doc string) schema.BoolAttribute {
 // optionalCount refuses a written 0, which the API would take for "not set".
 func optionalCount(doc string) schema.Int64Attribute {
 	return schema.Int64Attribute{Optional: true, MarkdownDescription: doc, Validators: []validator.Int64{int64validator.AtLeast(1)}}
+}
+
+func countOr(fallback int64) schema.Int64Attribute {
+	a := optionalCount(fmt.Sprintf("Defaults to %d.", fallback))
+	a.Computed, a.Default = true, int64default.StaticInt64(fallback)
+	return a
 }
 
 func optionalStrings(doc string) schema.ListAttribute {

@@ -27,21 +27,19 @@ func (s spelling) PlanModifyString(_ context.Context, req planmodifier.StringReq
 	}
 }
 
-func (s spelling) PlanModifyMap(_ context.Context, req planmodifier.MapRequest, resp *planmodifier.MapResponse) {
-	planned, stored := req.PlanValue.Elements(), req.StateValue.Elements()
-	if len(planned) == 0 || len(planned) != len(stored) {
-		return
-	}
-	for key, value := range planned {
-		found := false
-		for storedKey, storedValue := range stored {
-			found = found || (s(key) == s(storedKey) && value.Equal(storedValue))
+// PlanModifyMap is for maps of numbers.
+func (s spelling) PlanModifyMap(ctx context.Context, req planmodifier.MapRequest, resp *planmodifier.MapResponse) {
+	respell := func(m types.Map) map[string]tftypes.Value {
+		raw, _ := m.ToTerraformValue(ctx) // a value that the framework has just decoded
+		entries := map[string]tftypes.Value{}
+		for key, value := range members(raw) {
+			entries[s(key)] = value
 		}
-		if !found {
-			return
-		}
+		return entries
 	}
-	resp.PlanValue = req.StateValue
+	if planned := respell(req.PlanValue); len(planned) > 0 && maps.EqualFunc(planned, respell(req.StateValue), sameFloat) {
+		resp.PlanValue = req.StateValue
+	}
 }
 
 func spellDuration(s string) string {

@@ -70,8 +70,8 @@ func deploymentSchema() schema.Schema {
 			"autoscaling_spec": optionalString("An `ebb_autoscaling_spec`'s `revision`. Left out, one replica runs."),
 			"automatic_resources": optionalObject("Scales the default machine on CPU use, in place of `machine_spec` and `autoscaling_spec`. "+
 				"Adding or removing it replaces the deployment.", attributes{
-				"min_replica_count": optionalCount("Defaults to 1."),
-				"max_replica_count": optionalCount("Defaults to 1,000."),
+				"min_replica_count": countOr(1),
+				"max_replica_count": countOr(ebb.MaxReplicas),
 			}),
 			"machine_spec": optionalObject("What each replica runs on. Another machine replaces the deployment.", attributes{
 				"machine_type": optionalString("One of Vertex AI's machine types, `e2-micro`, `e2-small`, `e2-medium` or `custom-VCPUS-MB`. "+
@@ -143,17 +143,14 @@ func (s deploymentState) toAPI() ebb.DeployedModel {
 }
 
 // refreshed returns the state as the controller has it. What only Terraform knows is kept, and so is the
-// configuration's way of saying the same machine or counts.
+// configuration's way of saying the same machine.
 func (s deploymentState) refreshed(d ebb.DeployedModel) deploymentState {
-	before := s.toAPI()
-	if s.Endpoint == "" || before.Machine() != d.Machine() { // an import has no endpoint yet
+	if s.Endpoint == "" || s.toAPI().Machine() != d.Machine() { // an import has no endpoint yet
 		s.MachineSpec = (*machineState)(d.MachineSpec)
 	}
-	s.AutoscalingSpec = d.AutoscalingSpec
-	if !d.Automatic {
-		s.AutomaticResources = nil
-	} else if s.AutoscalingSpec = ""; !before.Automatic || before.Scaling.Hash() != d.Scaling.Hash() {
-		s.AutomaticResources = &automaticState{d.Scaling.Min(), d.Scaling.Max()}
+	s.AutoscalingSpec, s.AutomaticResources = d.AutoscalingSpec, nil
+	if d.Automatic {
+		s.AutoscalingSpec, s.AutomaticResources = "", &automaticState{d.Scaling.Min(), d.Scaling.Max()}
 	}
 	s.ID, s.Endpoint, s.DisplayName, s.Model = d.Name, d.Name.Parent(), d.DisplayName, d.Model
 	s.Pools, s.Spot, s.MaxConcurrency, s.ContainerLogging = d.Pools, d.Spot, d.MaxConcurrency, new(!d.DisableContainerLogging)

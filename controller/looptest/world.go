@@ -233,8 +233,13 @@ func (w *World) Expect(deployment ebb.Name, ready, target int) {
 
 // Predict sends a request to a deployment's endpoint through the gateway, and returns the reply.
 func (w *World) Predict(deployment ebb.Name) *httptest.ResponseRecorder {
+	return w.PredictContext(w.t.Context(), deployment)
+}
+
+// PredictContext is Predict for a caller that leaves when ctx ends.
+func (w *World) PredictContext(ctx context.Context, deployment ebb.Name) *httptest.ResponseRecorder {
 	reply := httptest.NewRecorder()
-	w.Gateway.ServeHTTP(reply, httptest.NewRequestWithContext(w.t.Context(), http.MethodPost,
+	w.Gateway.ServeHTTP(reply, httptest.NewRequestWithContext(ctx, http.MethodPost,
 		"/v1/"+string(deployment.Parent())+":predict", strings.NewReader(`{"instances": [1]}`)))
 	return reply
 }

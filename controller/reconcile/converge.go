@@ -118,7 +118,8 @@ func (a *actor) retire(n int, match func(*replica) bool) {
 func (a *actor) dismiss(want int) {
 	keep := 0
 	if a.rolling() {
-		keep = want - a.count((*replica).active)
+		// One that is asking for a new place may yet be refused.
+		keep = want - a.count(func(r *replica) bool { return r.active() && (!r.launching || r.Replaces != "") })
 	}
 	for _, r := range a.replicas {
 		switch {

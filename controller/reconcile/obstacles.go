@@ -56,7 +56,8 @@ type obstacles struct {
 
 func (o *obstacles) fail(failure *ebb.Failure, r *replica) {
 	// Replicas that were started together fail together, and count once.
-	if !r.CreateTime.Before(o.crashes.since) || failure.Time.Sub(o.crashes.since) > forgiveAfter {
+	since := failure.Time.Sub(o.crashes.since)
+	if together := r.CreateTime.Before(o.crashes.since) && since >= 0 && since <= forgiveAfter; !together {
 		o.crashes.fail(failure.Time)
 		if r.status.ReadyTime.IsZero() {
 			o.failedStarts++

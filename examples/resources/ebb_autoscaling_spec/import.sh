@@ -1,0 +1,1 @@
+terraform import ebb_autoscaling_spec.office_hours projects/default/locations/local/autoscalingSpecs/office-hours

@@ -1,0 +1,1 @@
+terraform import ebb_deployed_model.chat projects/default/locations/local/endpoints/chat/deployedModels/4094266275099845705

@@ -1,0 +1,1 @@
+terraform import ebb_endpoint.chat projects/default/locations/local/endpoints/chat

@@ -1,0 +1,4 @@
+resource "ebb_endpoint" "chat" {
+  name   = "chat"
+  labels = { team = "support" }
+}

@@ -1,0 +1,1 @@
+terraform import ebb_model.chat projects/default/locations/local/models/chat

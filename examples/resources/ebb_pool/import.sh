@@ -1,0 +1,1 @@
+terraform import ebb_pool.basement pools/basement

@@ -1,0 +1,1 @@
+terraform import ebb_quota.ml projects/ml/quota

@@ -1,0 +1,129 @@
+package provider_test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/rig"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
+)
+
+func (w world) example(name string) rig.Terraform {
+	w.t.Helper()
+	return w.Terraform(filepath.Join(rigtest.Root(), "examples", name))
+}
+
+func (w world) apply(tf rig.Terraform, args ...string) string {
+	w.t.Helper()
+	return rigtest.Run(w.t, tf, append([]string{"apply", "-auto-approve"}, args...)...)
+}
+
+// planIsEmpty returns the plan's output, and fails the test if it would change anything.
+func (w world) planIsEmpty(tf rig.Terraform, args ...string) string {
+	w.t.Helper()
+	return rigtest.Run(w.t, tf, append([]string{"plan", "-detailed-exitcode"}, args...)...)
+}
+
+func (w world) identifiesFrench() {
+	w.t.Helper()
+	reply := rigtest.Must(w.Predict(rigtest.Here+"/endpoints/langid", `{"instances": ["Nous partons demain avec les enfants"]}`))(w.t)
+	if reply.Status != http.StatusOK || !strings.Contains(reply.Body, `"language":"fr"`) {
+		w.t.Errorf("got %+v", reply)
+	}
+}
+
+func TestExamplesApplyServeAndDestroy(t *testing.T) {
+	for _, name := range []string{"quickstart", "canary", "automatic"} {
+		t.Run(name, func(t *testing.T) {
+			w := start(t)
+			tf := w.example(name)
+			if output := w.apply(tf); strings.Contains(output, "Warning") {
+				t.Errorf("it warns: %s", output)
+			}
+			w.identifiesFrench()
+			w.planIsEmpty(tf)
+			w.apply(tf, "-destroy")
+			if left := w.deployments(); len(left) > 0 {
+				t.Errorf("destroy left %+v", left)
+			}
+		})
+	}
+}
+
+func TestPartialDeploymentWarnsAndItsCheckPassesOnceItIsWhole(t *testing.T) {
+	w := start(t)
+	tf := w.example("partial-check")
+	rigtest.Contains(t, w.apply(tf), "Warning: Partial deployment", "Check block assertion failed", `2 of 3 replicas ready; pool "small": it is full`)
+	w.identifiesFrench()
+	rigtest.Contains(t, w.planIsEmpty(tf), "Check block assertion failed")
+
+	w.apply(tf, "-var", "pool_size=3")
+	w.AwaitReplicas(w.only().Name, 3)
+	if output := w.planIsEmpty(tf, "-var", "pool_size=3"); strings.Contains(output, "Warning") {
+		t.Errorf("it still warns: %s", output)
+	}
+}
+
+func TestPostconditionFailsTheApplyAndTheDeploymentServes(t *testing.T) {
+	w := start(t)
+	output, err := w.example("partial-postcondition").Command(t.Context(), "apply", "-auto-approve").CombinedOutput()
+	if err == nil || !says("Not at full strength: 2 of 3 replicas ready").Match(output) {
+		t.Errorf("got %v: %s", err, output)
+	}
+	w.identifiesFrench()
+}
+
+func TestPlanWarnsWhenMaximaExceedTheQuota(t *testing.T) {
+	w := start(t)
+	tf := w.example("quota")
+	const warning = `need at least 4 at their max_replica_count, and quota vCPUs in project "default" is 2`
+	rigtest.Contains(t, rigtest.Run(t, tf, "plan"), warning) // before any of it exists
+	w.apply(tf)
+	w.identifiesFrench()
+	rigtest.Contains(t, w.planIsEmpty(tf), warning)
+}
+
+func TestExpiredDeploymentIsNotCreatedAgainAndHasAUsageRecord(t *testing.T) {
+	w := start(t)
+	tf := w.example("flex-start")
+	w.apply(tf, "-var", "runtime=4s")
+	w.awaitExpiry()
+	rigtest.Contains(t, w.planIsEmpty(tf, "-var", "runtime=4s"), "Deployment has expired", "recreate_on_expiry")
+	rigtest.Contains(t, rigtest.Run(t, tf, "plan"), "must be replaced", "An expired deployment will run again")
+
+	usage := rigtest.Must(client.List[ebb.Usage](t.Context(), w.Client, "projects/default/usage"))(t)
+	if len(usage) == 0 || usage[0].Seconds > 4 || usage[0].Cost <= 0 || usage[0].Machine.Type != "e2-small" || !usage[0].Preemptible {
+		t.Errorf("the usage is %+v", usage)
+	}
+}
+
+func (w world) awaitExpiry() {
+	w.t.Helper()
+	rigtest.Eventually(w.t, func() error {
+		if d := w.only(); d.State != ebb.Expired || len(w.Replicas(d.Name)) > 0 {
+			return fmt.Errorf("it is %s", d.State)
+		}
+		return nil
+	})
+}
+
+func TestReferenceExamplesAreValid(t *testing.T) {
+	w := start(t)
+	config := `
+resource "ebb_deployed_model" "stable" {
+  endpoint = ebb_endpoint.chat.id
+  model    = ebb_model.chat.version_name
+}
+`
+	config += strings.Replace(config, "stable", "canary", 1)
+	for _, name := range []string{"model", "endpoint", "autoscaling_spec", "deployed_model", "traffic_split", "pool", "quota"} {
+		config += string(rigtest.Must(os.ReadFile(filepath.Join(rigtest.Root(), "examples/resources/ebb_"+name, "resource.tf")))(t))
+	}
+	rigtest.Contains(t, rigtest.Run(t, w.Terraform(w.folder(config)), "plan"), "Plan: 9 to add")
+}
