@@ -48,7 +48,7 @@ const (
 // world is a real controller with real replica processes, driven by a real Terraform CLI.
 type world struct {
 	*rigtest.Controller
-	t *testing.T
+	t testing.TB
 }
 
 func start(t *testing.T, flags ...string) world {
@@ -65,7 +65,7 @@ func (w world) run(steps ...resource.TestStep) {
 			steps[i].Config = w.header() + steps[i].Config
 		}
 	}
-	resource.UnitTest(w.t, resource.TestCase{
+	resource.UnitTest(w.t.(*testing.T), resource.TestCase{
 		ProtoV6ProviderFactories: map[string]func() (tfprotov6.ProviderServer, error){"ebb": providerserver.NewProtocol6WithError(provider.New("test")())},
 		Steps:                    steps,
 		CheckDestroy: func(*terraform.State) error {
