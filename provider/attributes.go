@@ -1,12 +1,14 @@
 package provider
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
+	"github.com/hashicorp/terraform-plugin-framework-validators/float64validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
@@ -43,6 +45,11 @@ func optionalBool(doc string) schema.BoolAttribute {
 // optionalCount refuses a written 0, which the API would take for "not set".
 func optionalCount(doc string) schema.Int64Attribute {
 	return schema.Int64Attribute{Optional: true, MarkdownDescription: doc, Validators: []validator.Int64{int64validator.AtLeast(1)}}
+}
+
+// optionalAmount is optionalCount for fractions.
+func optionalAmount(doc string) schema.Float64Attribute {
+	return schema.Float64Attribute{Optional: true, MarkdownDescription: doc, Validators: []validator.Float64{float64validator.NoneOf(0)}}
 }
 
 func countOr(fallback int64) schema.Int64Attribute {
@@ -174,6 +181,15 @@ func fromDuration(d ebb.Duration) timetypes.GoDuration {
 		return timetypes.NewGoDurationNull()
 	}
 	return timetypes.NewGoDurationValueFromStringMust(d.String())
+}
+
+func toAmount(amount *float64) float64 { return *cmp.Or(amount, new(0.0)) }
+
+func fromAmount(amount float64) *float64 {
+	if amount == 0 {
+		return nil
+	}
+	return &amount
 }
 
 func fromTime(t time.Time) *string {

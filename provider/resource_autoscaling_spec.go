@@ -1,18 +1,15 @@
 package provider
 
 import (
-	"cmp"
 	"context"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
-	"github.com/hashicorp/terraform-plugin-framework-validators/float64validator"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int64default"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
-	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
@@ -95,10 +92,7 @@ func specSchema() schema.Schema {
 			MarkdownDescription: "One of " + strings.Join(keywords, ", ") + "; its full Vertex AI name; " +
 				"or the name of any gauge on the replica's metrics page.",
 		},
-		"target": schema.Float64Attribute{
-			Optional: true, Validators: []validator.Float64{float64validator.NoneOf(0)},
-			MarkdownDescription: "The value to hold each replica at. Defaults to 60 for CPU use and GPU duty cycle; the others need one.",
-		},
+		"target": optionalAmount("The value to hold each replica at. Defaults to 60 for CPU use and GPU duty cycle; the others need one."),
 		"labels": optionalMap(types.StringType, "For Pub/Sub, `project_id` and `subscription_id`. For a gauge, labels that pick its series."),
 	}
 	return schema.Schema{
@@ -139,7 +133,7 @@ func (s specState) toAPI() ebb.AutoscalingSpec {
 		MinReplicaCount: s.MinReplicaCount, MaxReplicaCount: s.MaxReplicaCount,
 		RequiredReplicaCount: s.RequiredReplicaCount, InitialReplicaCount: s.InitialReplicaCount,
 		Metrics: convertAll(s.Metrics, func(m metricState) ebb.Metric {
-			return ebb.Metric{Name: m.Name, Target: *cmp.Or(m.Target, new(0.0)), Labels: m.Labels}
+			return ebb.Metric{Name: m.Name, Target: toAmount(m.Target), Labels: m.Labels}
 		}),
 		ScaleToZero: convert(s.ScaleToZero, func(z scaleToZeroState) ebb.ScaleToZero {
 			return ebb.ScaleToZero{
@@ -156,11 +150,7 @@ func specFromAPI(s ebb.AutoscalingSpec) specState {
 		MinReplicaCount: new(s.Min()), MaxReplicaCount: s.MaxReplicaCount,
 		RequiredReplicaCount: s.RequiredReplicaCount, InitialReplicaCount: s.InitialReplicaCount,
 		Metrics: convertAll(s.Metrics, func(m ebb.Metric) metricState {
-			state := metricState{Name: m.Name, Labels: m.Labels}
-			if m.Target != 0 {
-				state.Target = &m.Target
-			}
-			return state
+			return metricState{m.Name, fromAmount(m.Target), m.Labels}
 		}),
 		ScaleToZero: convert(s.ScaleToZero, func(z ebb.ScaleToZero) scaleToZeroState {
 			return scaleToZeroState{

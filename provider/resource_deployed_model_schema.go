@@ -44,9 +44,11 @@ type automaticState struct {
 }
 
 type machineState struct {
-	MachineType      string `tfsdk:"machine_type"`
-	AcceleratorType  string `tfsdk:"accelerator_type"`
-	AcceleratorCount int    `tfsdk:"accelerator_count"`
+	MachineType      string   `tfsdk:"machine_type"`
+	AcceleratorType  string   `tfsdk:"accelerator_type"`
+	AcceleratorCount int      `tfsdk:"accelerator_count"`
+	GPUShare         *float64 `tfsdk:"gpu_share"`
+	Reservation      string   `tfsdk:"reservation"`
 }
 
 type flexStartState struct {
@@ -79,6 +81,9 @@ func deploymentSchema() schema.Schema {
 				"accelerator_type": optionalString("Such as `NVIDIA_L4`. Defaults to the machine type's own. A custom machine takes any GPU model.",
 					spelling(ebb.AcceleratorName)),
 				"accelerator_count": schema.Int64Attribute{Optional: true, MarkdownDescription: "Defaults to the machine type's own, or to 1."},
+				"gpu_share": optionalAmount("The part of one GPU that each replica is booked for, from 0.01 to 1, so that several share it. " +
+					"It is bookkeeping: nothing holds a server to its share."),
+				"reservation": optionalString("In a Compute Engine pool: `any`, `none` or a reservation's name. Defaults to the pool's choice."),
 			}),
 			"pools": optionalStrings("Names of pools, tried in order. Defaults to the built-in pool."),
 			"spot":  optionalBool("Draws on preemptible quota. Changing it replaces the deployment."),
@@ -130,7 +135,7 @@ func (s deploymentState) toAPI() ebb.DeployedModel {
 			MaxConcurrency: s.MaxConcurrency, DisableContainerLogging: isFalse(s.ContainerLogging),
 		},
 		Resources: ebb.Resources{
-			MachineSpec: (*ebb.MachineSpec)(s.MachineSpec), Automatic: s.AutomaticResources != nil, Spot: s.Spot,
+			MachineSpec: convert(s.MachineSpec, machineState.toAPI), Automatic: s.AutomaticResources != nil, Spot: s.Spot,
 			FlexStart: convert(s.FlexStart, func(f flexStartState) ebb.FlexStart {
 				return ebb.FlexStart{MaxRuntimeDuration: toDuration(f.MaxRuntimeDuration)}
 			}),
@@ -146,7 +151,7 @@ func (s deploymentState) toAPI() ebb.DeployedModel {
 // configuration's way of saying the same machine.
 func (s deploymentState) refreshed(d ebb.DeployedModel) deploymentState {
 	if s.Endpoint == "" || s.toAPI().Machine() != d.Machine() { // an import has no endpoint yet
-		s.MachineSpec = (*machineState)(d.MachineSpec)
+		s.MachineSpec = convert(d.MachineSpec, machineFromAPI)
 	}
 	s.AutoscalingSpec, s.AutomaticResources = d.AutoscalingSpec, nil
 	if d.Automatic {
@@ -160,4 +165,15 @@ func (s deploymentState) refreshed(d ebb.DeployedModel) deploymentState {
 	s.AvailableReplicaCount, s.TargetReplicaCount = d.Status.AvailableReplicaCount, d.Status.TargetReplicaCount
 	s.ScalingNotes = append([]string{}, d.Status.Notes...)
 	return s
+}
+
+func (m machineState) toAPI() ebb.MachineSpec {
+	return ebb.MachineSpec{
+		MachineType: m.MachineType, AcceleratorType: m.AcceleratorType, AcceleratorCount: m.AcceleratorCount,
+		GPUShare: toAmount(m.GPUShare), Reservation: m.Reservation,
+	}
+}
+
+func machineFromAPI(m ebb.MachineSpec) machineState {
+	return machineState{m.MachineType, m.AcceleratorType, m.AcceleratorCount, fromAmount(m.GPUShare), m.Reservation}
 }

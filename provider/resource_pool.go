@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -10,12 +11,13 @@ import (
 )
 
 type poolState struct {
-	ID              ebb.Name        `tfsdk:"id"`
-	Name            string          `tfsdk:"name"`
-	Local           *localPoolState `tfsdk:"local"`
-	MaxReplicas     int             `tfsdk:"max_replicas"`
-	DCGMExporterURL string          `tfsdk:"dcgm_exporter_url"`
-	HourlyPrices    *pricesState    `tfsdk:"hourly_prices"`
+	ID              ebb.Name             `tfsdk:"id"`
+	Name            string               `tfsdk:"name"`
+	Local           *localPoolState      `tfsdk:"local"`
+	EvictIdleAfter  timetypes.GoDuration `tfsdk:"evict_idle_after"`
+	MaxReplicas     int                  `tfsdk:"max_replicas"`
+	DCGMExporterURL string               `tfsdk:"dcgm_exporter_url"`
+	HourlyPrices    *pricesState         `tfsdk:"hourly_prices"`
 }
 
 type localPoolState struct {
@@ -53,6 +55,8 @@ func poolSchema() schema.Schema {
 				"gpus":             optionalStrings("GPUs by index or UUID, as `nvidia-smi -L` prints them. Defaults to all."),
 				"accelerator_type": optionalString("What to call these GPUs, in place of the model that the driver reports.", spelling(ebb.AcceleratorName)),
 			}),
+			"evict_idle_after": optionalPeriod("Lets a deploy or wake that finds the pool full take the longest-idle scale-to-zero deployment to zero, " +
+				"once that one has had no request for this long. Defaults to never."),
 			"max_replicas":      optionalCount("The pool's size. Defaults to no limit."),
 			"dcgm_exporter_url": optionalString("The metrics page of a dcgm-exporter for these GPUs, for the `" + ebb.MetricDCGM + "` metric."),
 			"hourly_prices": optionalObject("Prices for the usage record, in any one currency. A replica costs its machine plus its accelerators.", attributes{
@@ -65,6 +69,7 @@ func poolSchema() schema.Schema {
 
 func (p poolState) toAPI() ebb.Pool {
 	return ebb.Pool{
+		Name: ebb.KindPool.Name("", p.Name), EvictIdleAfter: toDuration(p.EvictIdleAfter),
 		Local: (*ebb.LocalPool)(p.Local), MaxReplicas: p.MaxReplicas,
 		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*ebb.Prices)(p.HourlyPrices),
 	}
@@ -72,7 +77,8 @@ func (p poolState) toAPI() ebb.Pool {
 
 func poolFromAPI(p ebb.Pool) poolState {
 	return poolState{
-		ID: p.Name, Name: p.Name.ID(), Local: (*localPoolState)(p.Local), MaxReplicas: p.MaxReplicas,
+		ID: p.Name, Name: p.Name.ID(), EvictIdleAfter: fromDuration(p.EvictIdleAfter),
+		Local: (*localPoolState)(p.Local), MaxReplicas: p.MaxReplicas,
 		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*pricesState)(p.HourlyPrices),
 	}
 }

@@ -16,6 +16,7 @@ import (
 // A replica keeps its place (its GPUs, and its count against the pool's size) from Launch until Release.
 type Pool interface {
 	// Launch takes a place for a replica and sets it starting. Repeating it for the same ID does nothing.
+	// It returns without waiting for a host, an image or a download: those show in the status.
 	// A *Refusal says whether trying again can help. After any error the replica holds nothing.
 	Launch(ctx context.Context, spec Spec) error
 
@@ -49,6 +50,7 @@ type Spec struct {
 	// in one step, so that nobody else can take it.
 	ebb.Replica
 	Settings ebb.Pool  `json:"settings"`
+	Spot     bool      `json:"spot,omitempty"` // the deployment asks for a spot host; one with a Deadline asks for flex-start
 	Logging  bool      `json:"logging"`
 	Deadline time.Time `json:"deadline,omitzero"` // the pool ends the replica then, even with no controller; zero is never
 }
@@ -71,6 +73,12 @@ type Status struct {
 	Message string // why it is not ready
 	// Hopeless means that it exited for a reason that would stop every other replica too, such as a bad executable.
 	Hopeless bool
+	// Refused means that it exited because no host could be had after all, so the next pool should be tried.
+	Refused bool
+	// Leaving says why its host is going away, if it is. It serves until its replacement is ready, or until LeaveBy
+	// if that is set.
+	Leaving string
+	LeaveBy time.Time
 
 	HostTime  time.Time // when it got a host
 	ImageTime time.Time // when its image was there and the server was started

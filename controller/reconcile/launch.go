@@ -54,10 +54,11 @@ func (a *actor) admit(now time.Time, poolID string, n int, replaces *replica) er
 			return err
 		}
 		record := ebb.Replica{
-			Deployment: a.name, Pool: poolID, Machine: d.Machine(), Preemptible: d.Preemptible(), Version: d.Wanted().Version,
+			Deployment: a.name, Pool: poolID, Machine: d.Machine(), Preemptible: d.Preemptible() || settings.Preemptible(),
+			Version:     d.Wanted().Version,
 			HourlyPrice: settings.HourlyPrice(d.Machine()), Stage: ebb.Active, CreateTime: now,
 		}
-		if replaces != nil {
+		if replaces != nil && replaces.Preemptible == record.Preemptible {
 			record.Replaces = replaces.ID // and so needs no more quota than is held already
 		} else if n, excess, err = fitQuota(tx, record, n); err != nil {
 			return err
@@ -78,12 +79,15 @@ func (a *actor) admit(now time.Time, poolID string, n int, replaces *replica) er
 	if a.obstacles.setQuota(now, excess) {
 		a.recordLimit(ebb.LimitQuota, excess.Error())
 	}
+	if len(records) > 0 && records[0].Replaces == "" {
+		replaces = nil
+	}
 	logging := !d.Wanted().DisableContainerLogging
 	for _, record := range records {
 		r := newReplica(record)
 		r.launching, r.logging = true, &logging
 		a.replicas = append(a.replicas, r)
-		spec := pool.Spec{Replica: record, Settings: settings, Logging: logging, Deadline: d.ExpireTime}
+		spec := pool.Spec{Replica: record, Settings: settings, Spot: d.Spot, Logging: logging, Deadline: d.ExpireTime}
 		a.tasks.Go(func() {
 			err := a.cfg.Pool.Launch(a.ctx, spec)
 			a.post(func() { a.launched(r, replaces, err) })

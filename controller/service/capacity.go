@@ -20,7 +20,8 @@ func changeCapacity[T any](ctx context.Context, s *Service, opt Options, fn func
 // CreatePool declares a pool. Declaring the built-in one replaces its default settings.
 func (s *Service) CreatePool(ctx context.Context, parent ebb.Name, id string, p ebb.Pool, opt Options) (ebb.Pool, error) {
 	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (_ ebb.Pool, err error) {
-		if p.Name, err = newName(ebb.KindPool, parent, id, p.Validate()); err != nil {
+		p.Name = ebb.KindPool.Name(parent, id) // which one of its rules reads
+		if _, err = newName(ebb.KindPool, parent, id, p.Validate()); err != nil {
 			return p, err
 		}
 		p.Times = s.created()

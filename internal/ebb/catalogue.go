@@ -20,7 +20,7 @@ var catalogue = func() map[string]Machine {
 	}
 	perGPU := func(name, gpu string, cpus, gb float64, counts ...int) {
 		for _, n := range counts {
-			add(Machine{fmt.Sprintf("%s-%dg", name, n), cpus * float64(n), gb * float64(n), gpu, n})
+			add(Machine{Type: fmt.Sprintf("%s-%dg", name, n), VCPUs: cpus * float64(n), MemoryGB: gb * float64(n), GPUType: gpu, GPUs: n})
 		}
 	}
 
@@ -40,10 +40,10 @@ var catalogue = func() map[string]Machine {
 	family("c2-standard", 4, 4, 8, 16, 30, 60)
 
 	for cpus, gpus := range map[float64]int{4: 1, 8: 1, 12: 1, 16: 1, 24: 2, 32: 1, 48: 4, 96: 8} {
-		add(Machine{fmt.Sprintf("g2-standard-%v", cpus), cpus, 4 * cpus, "NVIDIA_L4", gpus})
+		add(Machine{Type: fmt.Sprintf("g2-standard-%v", cpus), VCPUs: cpus, MemoryGB: 4 * cpus, GPUType: "NVIDIA_L4", GPUs: gpus})
 	}
 	for _, n := range []int{1, 2, 4, 8} {
-		add(Machine{fmt.Sprintf("g4-standard-%d", 48*n), float64(48 * n), float64(180 * n), "NVIDIA_RTX_PRO_6000", n})
+		add(Machine{Type: fmt.Sprintf("g4-standard-%d", 48*n), VCPUs: float64(48 * n), MemoryGB: float64(180 * n), GPUType: "NVIDIA_RTX_PRO_6000", GPUs: n})
 	}
 	perGPU("a2-highgpu", "NVIDIA_TESLA_A100", 12, 85, 1, 2, 4, 8)
 	perGPU("a2-megagpu", "NVIDIA_TESLA_A100", 6, 85, 16)

@@ -117,7 +117,9 @@ func TestBrokenRulesNameTheirField(t *testing.T) {
 		s.Model = "projects/p/locations/l/models/m@1"
 		return DeployedModel{Settings: s, Resources: r}.Validate()
 	}
-	machine := func(m MachineSpec) Violations { return deployed(Settings{}, Resources{MachineSpec: &m}) }
+	machine := func(name, gpu string, count int) Violations {
+		return deployed(Settings{}, Resources{MachineSpec: &MachineSpec{MachineType: name, AcceleratorType: gpu, AcceleratorCount: count}})
+	}
 	flex := func(d time.Duration) Violations {
 		return deployed(Settings{}, Resources{FlexStart: &FlexStart{Duration(d)}})
 	}
@@ -161,14 +163,14 @@ func TestBrokenRulesNameTheirField(t *testing.T) {
 		{deployed(Settings{AutoscalingSpec: "office-hours"}, Resources{}), "autoscaling_spec: \"office-hours\" does not have the form"},
 		{deployed(Settings{Scaling: Scaling{Metrics: []Metric{{Name: MetricGPUDuty}}}}, Resources{}), "machine_spec: has no accelerator"},
 		{deployed(Settings{Scaling: Scaling{Metrics: []Metric{{Name: MetricCPU}}}}, Resources{Automatic: true}), "scaling: automatic resources have only"},
-		{machine(MachineSpec{"G2-Standard-24", "nvidia-l4", 2}), ""},
-		{machine(MachineSpec{"custom-8-32768", "NVIDIA GeForce RTX 4090", 0}), ""},
-		{machine(MachineSpec{"g2-standard-6", "", 0}), `machine_spec.machine_type: "g2-standard-6" is not a machine type: use g2-standard-4,`},
-		{machine(MachineSpec{"g2-standard-24", "", 1}), "machine_spec.accelerator_count: g2-standard-24 takes a count of NVIDIA_L4 in [2]"},
-		{machine(MachineSpec{"g2-standard-4", "NVIDIA_TESLA_T4", 1}), "machine_spec.accelerator_type: g2-standard-4 takes NVIDIA_L4"},
-		{machine(MachineSpec{"e2-standard-4", "NVIDIA_L4", 1}), "machine_spec.accelerator_type: e2-standard-4 takes no accelerator"},
-		{machine(MachineSpec{"n1-standard-32", "NVIDIA_TESLA_V100", 2}), "machine_spec.accelerator_count: n1-standard-32 takes a count"},
-		{machine(MachineSpec{"ct5lp-hightpu-4t", "", 0}), "machine_spec.machine_type: \"ct5lp-hightpu-4t\" is a TPU machine"},
+		{machine("G2-Standard-24", "nvidia-l4", 2), ""},
+		{machine("custom-8-32768", "NVIDIA GeForce RTX 4090", 0), ""},
+		{machine("g2-standard-6", "", 0), `machine_spec.machine_type: "g2-standard-6" is not a machine type: use g2-standard-4,`},
+		{machine("g2-standard-24", "", 1), "machine_spec.accelerator_count: g2-standard-24 takes a count of NVIDIA_L4 in [2]"},
+		{machine("g2-standard-4", "NVIDIA_TESLA_T4", 1), "machine_spec.accelerator_type: g2-standard-4 takes NVIDIA_L4"},
+		{machine("e2-standard-4", "NVIDIA_L4", 1), "machine_spec.accelerator_type: e2-standard-4 takes no accelerator"},
+		{machine("n1-standard-32", "NVIDIA_TESLA_V100", 2), "machine_spec.accelerator_count: n1-standard-32 takes a count"},
+		{machine("ct5lp-hightpu-4t", "", 0), "machine_spec.machine_type: \"ct5lp-hightpu-4t\" is a TPU machine"},
 		{flex(604800 * time.Second), ""},
 		{flex(604801 * time.Second), "flex_start.max_runtime_duration: must be at most 168h (604800 s)"},
 		{Quota{GPUs: map[string]int{"nvidia-l4": 1, "NVIDIA_L4": 2}}.Validate(), "gpus: NVIDIA_L4 is listed twice"},

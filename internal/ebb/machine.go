@@ -16,6 +16,10 @@ type MachineSpec struct {
 	MachineType      string `json:"machine_type,omitempty"`
 	AcceleratorType  string `json:"accelerator_type,omitempty"`  // empty takes the machine type's own, if it has one
 	AcceleratorCount int    `json:"accelerator_count,omitempty"` // zero takes the machine type's own count, or one
+	// GPUShare is the part of one GPU that a replica is booked for. Nothing holds it to that. Zero means all of it.
+	GPUShare float64 `json:"gpu_share,omitempty"`
+	// Reservation is "any", "none" or the name of a Compute Engine reservation. Empty leaves it to the pool.
+	Reservation string `json:"reservation,omitempty"`
 }
 
 // Machine is a MachineSpec looked up in the catalogue.
@@ -25,6 +29,24 @@ type Machine struct {
 	MemoryGB float64 `json:"memory_gb"`
 	GPUType  string  `json:"accelerator_type,omitempty"`
 	GPUs     int     `json:"accelerator_count,omitempty"`
+	// GPUMillis is how many thousandths of its one GPU a replica is booked for. Zero means whole GPUs.
+	GPUMillis   int    `json:"gpu_millis,omitempty"`
+	Reservation string `json:"reservation,omitempty"`
+}
+
+// WholeGPU is all of a GPU, in the unit of Machine.GPUMillis.
+const WholeGPU = 1000
+
+// GPUAmount returns how many GPUs a replica counts as, for quota and cost.
+func (m Machine) GPUAmount() float64 { return float64(m.GPUs*cmp.Or(m.GPUMillis, WholeGPU)) / WholeGPU }
+
+var reservationName = regexp.MustCompile(`^(projects/[a-z0-9.:-]{1,63}/(zones/[a-z0-9-]{1,63}/)?reservations/)?[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`)
+
+func checkReservation(name string) error {
+	if name != "" && !reservationName.MatchString(name) {
+		return fmt.Errorf(`%.200q is not "any", "none" or the name of a reservation`, name)
+	}
+	return nil
 }
 
 func (m Machine) String() string {
@@ -53,6 +75,23 @@ func checkAcceleratorName(s string) error {
 
 // Resolve looks the spec up, and checks that the machine type can have the accelerators.
 func (s MachineSpec) Resolve() (Machine, Violations) {
+	m, v := s.resolveHardware()
+	m.Reservation = s.Reservation
+	v.Check("reservation", checkReservation(s.Reservation))
+	switch {
+	case s.GPUShare == 0 || len(v) > 0:
+	case s.GPUShare < 0.01 || s.GPUShare > 1:
+		v.Add("gpu_share", "must be from 0.01 to 1, not %v", s.GPUShare)
+	case m.GPUs != 1:
+		v.Add("", "gpu_share needs a machine with exactly one GPU")
+	default:
+		// Rounded down, so that three thirds fit.
+		m.GPUMillis = unless(int(s.GPUShare*WholeGPU+1e-6), WholeGPU)
+	}
+	return m, v
+}
+
+func (s MachineSpec) resolveHardware() (Machine, Violations) {
 	var v Violations
 	m, err := lookupMachine(cmp.Or(MachineTypeName(s.MachineType), DefaultMachineType))
 	if err != nil {

@@ -12,13 +12,43 @@ const BuiltInPool = "local"
 // Pool is a place where replicas run.
 type Pool struct {
 	Name Name `json:"name,omitempty" readOnly:"true"`
-	// Local runs replicas as processes on the controller's machine. It is the only kind, so nil means the same.
-	Local           *LocalPool `json:"local,omitempty"`
-	MaxReplicas     int        `json:"max_replicas,omitempty"` // zero means no limit
-	DCGMExporterURL string     `json:"dcgm_exporter_url,omitempty"`
-	HourlyPrices    *Prices    `json:"hourly_prices,omitempty"`
+	// At most one of these three is set. None means Local.
+	Hosts         *HostsPool         `json:"hosts,omitempty"`
+	ComputeEngine *ComputeEnginePool `json:"compute_engine,omitempty"`
+	Local         *LocalPool         `json:"local,omitempty"`
+
+	// EvictIdleAfter lets a deploy or wake that finds the pool full take a scale-to-zero deployment to zero,
+	// if that one has had no request for this long. Zero never does.
+	EvictIdleAfter  Duration `json:"evict_idle_after,omitempty"`
+	MaxReplicas     int      `json:"max_replicas,omitempty"` // zero means no limit
+	DCGMExporterURL string   `json:"dcgm_exporter_url,omitempty"`
+	HourlyPrices    *Prices  `json:"hourly_prices,omitempty"`
 	Times
 }
+
+// PoolKind says what runs a pool's replicas.
+type PoolKind string
+
+// The kinds of pool.
+const (
+	PoolLocal         PoolKind = "local"
+	PoolHosts         PoolKind = "hosts"
+	PoolComputeEngine PoolKind = "compute_engine"
+)
+
+// Kind returns the pool's kind.
+func (p Pool) Kind() PoolKind {
+	switch {
+	case p.Hosts != nil:
+		return PoolHosts
+	case p.ComputeEngine != nil:
+		return PoolComputeEngine
+	}
+	return PoolLocal
+}
+
+// Preemptible reports whether the pool's own choice of hosts makes its replicas draw on preemptible quota.
+func (p Pool) Preemptible() bool { return p.ComputeEngine != nil && p.ComputeEngine.preemptible() }
 
 // LocalPool is the part of the controller's machine that a pool may use.
 type LocalPool struct {
@@ -38,13 +68,26 @@ func (p Pool) HourlyPrice(m Machine) float64 {
 	prices := cmp.Or(p.HourlyPrices, &Prices{})
 	machine, _ := lookupTable(prices.Machines, MachineTypeName, m.Type)
 	gpu, _ := lookupTable(prices.Accelerators, AcceleratorName, m.GPUType)
-	return machine + gpu*float64(m.GPUs)
+	return machine + gpu*m.GPUAmount()
 }
 
 var gpuSelector = regexp.MustCompile(`^([0-9]{1,3}|GPU-[A-Za-z0-9-]{1,64})$`)
 
-// Validate checks everything but the name.
+// Validate checks everything but the form of the name.
 func (p Pool) Validate() (v Violations) {
+	if (p.Local != nil && p.Kind() != PoolLocal) || (p.Hosts != nil && p.ComputeEngine != nil) {
+		v.Add(string(p.Kind()), "a pool takes only one of local, hosts and compute_engine")
+	}
+	if p.Name.ID() == BuiltInPool && p.Kind() != PoolLocal {
+		v.Add(string(p.Kind()), "the pool %q is the controller's own machine; choose another name", BuiltInPool)
+	}
+	if p.Hosts != nil {
+		v.Nest("hosts", p.Hosts.validate())
+	}
+	if p.ComputeEngine != nil {
+		v.Nest("compute_engine", p.ComputeEngine.validate())
+	}
+	v.Check("evict_idle_after", p.EvictIdleAfter.checkAtMost(MaxIdlePeriod))
 	if p.MaxReplicas < 0 {
 		v.Add("max_replicas", "must be at least 1")
 	}

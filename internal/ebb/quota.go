@@ -3,6 +3,7 @@ package ebb
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 )
 
@@ -107,9 +108,10 @@ func (q Quota) Exceeded(held []Claim, extra Claim) *Excess {
 		}
 		vcpus += c.Machine.VCPUs * float64(c.Count) // multiples of 0.25, so the sum is exact
 		if c.Machine.GPUType == extra.Machine.GPUType {
-			gpus += float64(c.Machine.GPUs * c.Count)
+			gpus += c.Machine.GPUAmount() * float64(c.Count)
 		}
 	}
+	gpus = math.Round(gpus*WholeGPU) / WholeGPU // ten tenths are one GPU, not a shade more
 	if limit, ok := lookupTable(maxGPUs, AcceleratorName, extra.Machine.GPUType); ok && gpus > float64(limit) {
 		return &Excess{prefix + extra.Machine.GPUType, q.Name.Project(), float64(limit), gpus}
 	}
