@@ -35,6 +35,8 @@ type actor struct {
 	decisions  []ebb.Decision  // not stored yet
 	obstacles  obstacles
 	sampling   sampling
+	homing     homing
+	eviction   eviction
 	lastStart  ebb.StartTimes
 	// holding is set from when a rollout stops a replica to make room until the deployment serves again.
 	holding bool
@@ -78,6 +80,7 @@ func (a *actor) run() {
 		case <-a.placeFreed:
 			a.obstacles.retryQuota()
 			a.obstacles.retryPools()
+			a.homing.until = time.Time{}
 		case <-a.quotaFreed:
 			a.obstacles.retryQuota()
 		case <-tick:
@@ -183,11 +186,13 @@ func operationOf(d ebb.Deployment) ebb.Name {
 // nextAlarm returns the next time at which a step could do something new.
 func (a *actor) nextAlarm(now time.Time) time.Time {
 	d := a.deployment
-	times := append(a.obstacles.retryTimes(), d.DrainTime(), a.undeployTime(), a.scaler.SleepTime(d.Wanted().Scaling))
+	times := append(a.obstacles.retryTimes(), d.DrainTime(), a.undeployTime(), a.scaler.SleepTime(d.Wanted().Scaling),
+		a.homing.until, a.eviction.retry)
 	if d.Change != nil {
 		times = append(times, d.Change.Deadline)
 	}
 	for _, r := range a.replicas {
+		times = append(times, r.status.LeaveBy)
 		if r.starting() {
 			times = append(times, r.CreateTime.Add(d.StartTimeout.Std()))
 		}

@@ -20,8 +20,8 @@ func (a *actor) conclude(now time.Time) (bool, error) {
 	if d.Change == nil {
 		return false, nil
 	}
-	ready := a.count(func(r *replica) bool { return a.current(r) && r.ready() })
-	if ready >= d.Needed() && a.count(a.old) == 0 {
+	ready := a.count(func(r *replica) bool { return !a.superseded(r) && r.ready() })
+	if ready >= d.Needed() && a.count(a.unwanted) == 0 {
 		return true, a.succeed(now)
 	}
 
@@ -78,7 +78,7 @@ func (a *actor) explainFailure(verdict string, ready int) string {
 	if d.State == ebb.Deployed && d.Proving() {
 		fmt.Fprintf(&text, ": version %s", d.Change.Model.Version())
 	}
-	fmt.Fprintf(&text, " %s: %s", verdict, a.shortfall(ready, max(d.Needed(), ready+min(a.count(a.old), 1))))
+	fmt.Fprintf(&text, " %s: %s", verdict, a.shortfall(ready, max(d.Needed(), ready+min(a.count(a.unwanted), 1))))
 	if d.State == ebb.Deployed {
 		text.WriteString(" The previous settings stay in force.")
 	}

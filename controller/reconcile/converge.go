@@ -12,11 +12,14 @@ import (
 // converge starts and stops replicas so that, in time, want of them run the wanted version.
 func (a *actor) converge(now time.Time, want int) error {
 	a.failOverdue(now)
-	a.trim(want)
+	a.trim(now, want)
 	err := a.launch(now, a.missing(want))
 	if err == nil {
 		a.makeRoom(want)
+		a.seekEviction(now, want)
+		err = a.comeHome(now, want)
 	}
+	a.offerEviction(want)
 
 	if a.count(a.running) >= want {
 		a.obstacles.clearRefusals()
@@ -27,7 +30,7 @@ func (a *actor) converge(now time.Time, want int) error {
 	if want == 0 || (!a.rolling() && a.count((*replica).ready) > 0) {
 		a.holding = false
 	}
-	a.parent.setBlocked(a, a.obstacles.refused() || a.count(func(r *replica) bool { return r.launching }) > 0)
+	a.parent.setBlocked(a, a.obstacles.refused() || a.lastPool() > 0 || a.count(launching) > 0)
 
 	// Draining can begin only once the gateway has stopped choosing a replica.
 	a.publish()
@@ -40,15 +43,23 @@ func (a *actor) converge(now time.Time, want int) error {
 	return err
 }
 
-// outdated reports whether a replica runs another version, or in another pool, than is wanted.
-func (a *actor) outdated(r *replica) bool {
+// outdated reports whether a replica must be replaced.
+func (a *actor) outdated(r *replica) bool { return a.superseded(r) || r.status.Leaving != "" }
+
+// superseded reports whether a replica runs another version, or in another pool, than is wanted.
+func (a *actor) superseded(r *replica) bool {
 	wanted := a.deployment.Wanted()
 	return r.Version.Name != wanted.Model || !slices.Contains(wanted.PoolNames(), r.Pool)
 }
 
 func (a *actor) current(r *replica) bool { return r.active() && !a.outdated(r) }
-func (a *actor) running(r *replica) bool { return a.current(r) && !r.launching }
+func (a *actor) running(r *replica) bool { return a.current(r) && !r.status.HostTime.IsZero() }
 func (a *actor) old(r *replica) bool     { return r.active() && a.outdated(r) }
+
+func (a *actor) unwanted(r *replica) bool { return r.active() && a.superseded(r) }
+
+func launching(r *replica) bool { return r.launching }
+func leaving(r *replica) bool   { return r.active() && r.status.Leaving != "" }
 
 // rolling reports whether replicas are being replaced, going forward or back.
 func (a *actor) rolling() bool {
@@ -57,21 +68,27 @@ func (a *actor) rolling() bool {
 }
 
 // trim retires the replicas that are not needed. An old one stays until a new one is ready in its stead.
-func (a *actor) trim(want int) {
-	a.retire(a.count(a.current)-want, a.current)
+func (a *actor) trim(now time.Time, want int) {
+	counts := func(r *replica) bool { return a.current(r) && (!r.homing || want == 0) }
+	a.retire(a.count(counts)-want, counts)
+	for _, r := range a.replicas {
+		if by := r.status.LeaveBy; leaving(r) && !by.IsZero() && !now.Before(by) {
+			r.Stage, a.holding = ebb.Stopping, true
+		}
+	}
 	a.retire(len(a.replicas), func(r *replica) bool { return a.old(r) && !r.ready() })
 	a.retire(a.count((*replica).ready)-want, a.old)
 }
 
-// missing returns how many replicas to start now. A rollout runs one more than is wanted, and never more than
-// one above the maximum, counting those that drain.
+// missing returns how many replicas to start now. A rollout runs one more than is wanted, or one more for each
+// whose host is leaving, and never more than one above the maximum, counting those that drain.
 func (a *actor) missing(want int) int {
 	missing := want - a.count(a.current)
 	if !a.rolling() {
 		return missing
 	}
 	alive := a.count(func(r *replica) bool { return r.Stage != ebb.Stopped })
-	return min(missing, want+1-a.count((*replica).active), a.deployment.Wanted().Scaling.Max()+1-alive)
+	return min(missing, want+max(a.count(leaving), 1)-a.count((*replica).active), a.deployment.Wanted().Scaling.Max()+1-alive)
 }
 
 // makeRoom stops one old replica if that is the only way for a rollout to go on. Requests are held meanwhile.
@@ -81,9 +98,8 @@ func (a *actor) makeRoom(want int) {
 	if !settled || a.missing(want) <= 0 || !a.obstacles.lackRoom(pools) {
 		return
 	}
-	helps := func(r *replica) bool {
-		return a.old(r) && (a.obstacles.quota != nil || slices.Contains(pools, r.Pool))
-	}
+	full, _ := a.obstacles.allRefuse(pools)
+	helps := func(r *replica) bool { return a.old(r) && (a.reusable(r) || (a.obstacles.quota != nil && !full)) }
 	if a.count(helps) > 0 {
 		a.holding = true
 		a.retire(1, helps)
@@ -123,7 +139,7 @@ func (a *actor) dismiss(want int) {
 	}
 	for _, r := range a.replicas {
 		switch {
-		case r.active() || r.launching || r.leaving || (r.Stage == ebb.Stopped && a.handingOver(r)):
+		case r.active() || r.launching || r.dismissing || (r.Stage == ebb.Stopped && a.handingOver(r)):
 		case r.Stage == ebb.Stopping:
 			a.stop(r)
 		case r.placed && keep > 0:

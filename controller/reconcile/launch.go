@@ -14,56 +14,66 @@ import (
 // launch asks the first pool that is worth asking for up to n replicas. Its answers decide where the rest go,
 // so nothing more is asked until they are in.
 func (a *actor) launch(now time.Time, n int) error {
-	if n <= 0 || !a.obstacles.crashes.due(now) || a.count(func(r *replica) bool { return r.launching }) > 0 {
+	if n <= 0 || !a.obstacles.crashes.due(now) || a.count(launching) > 0 {
 		return nil
 	}
 	pools := a.deployment.Wanted().PoolNames()
 	id, found := a.obstacles.nextPool(now, pools)
+	o := order{pool: id, count: n}
 
 	if i := slices.IndexFunc(a.replicas, (*replica).parked); i >= 0 && a.rolling() {
-		parked := a.replicas[i]
-		if slices.Contains(pools, parked.Pool) {
-			id, found = parked.Pool, true
+		o.count, o.replaces = 1, a.replicas[i]
+		if a.reusable(o.replaces) {
+			o.pool, found = o.replaces.Pool, true
 		}
-		if !found {
-			return nil
-		}
-		return a.admit(now, id, 1, parked)
+	} else if a.obstacles.pools[id] != nil {
+		o.count = 1 // it refused last time, so see whether it takes any
 	}
-
-	if !found || (a.obstacles.quota != nil && !a.obstacles.quota.due(now)) {
+	if !found || (a.obstacles.quota != nil && !a.obstacles.quota.due(now) && o.replaces == nil) {
 		return nil
 	}
-	if a.obstacles.pools[id] != nil {
-		n = 1 // it refused last time, so see whether it takes any
+	excess, err := a.admit(now, o)
+	if err == nil && a.obstacles.setQuota(now, excess) {
+		a.recordLimit(ebb.LimitQuota, excess.Error())
 	}
-	return a.admit(now, id, n, nil)
+	return err
 }
 
-// admit records as many of n replicas as the quota allows, and then asks the pool for them.
+// reusable reports whether a replica's place in its pool, and not only its quota, could serve another.
+func (a *actor) reusable(r *replica) bool {
+	return r.status.Leaving == "" && !r.placeLost && slices.Contains(a.deployment.Wanted().PoolNames(), r.Pool)
+}
+
+// order is a request to one pool.
+type order struct {
+	pool     string
+	count    int
+	replaces *replica // the parked replica whose room it takes over, if any
+	homing   bool
+}
+
+// admit records as many replicas as the quota allows, and then asks the pool for them. It returns what stops the rest.
 // Counting and recording are one transaction, so the quota holds however many deployments race.
-func (a *actor) admit(now time.Time, poolID string, n int, replaces *replica) error {
+func (a *actor) admit(now time.Time, o order) (excess *ebb.Excess, err error) {
 	a.parent.setBlocked(a, true) // before looking, or room freed a moment later would go unheard
 
 	d := a.deployment
 	var settings ebb.Pool
 	var records []ebb.Replica
-	var excess *ebb.Excess
-	err := a.cfg.Store.Write(a.ctx, func(tx *store.Tx) (err error) {
-		if settings, err = tx.Pool(poolID); err != nil {
+	err = a.cfg.Store.Write(a.ctx, func(tx *store.Tx) (err error) {
+		if settings, err = tx.Pool(o.pool); err != nil {
 			return err
 		}
 		record := ebb.Replica{
-			Deployment: a.name, Pool: poolID, Machine: d.Machine(), Preemptible: d.Preemptible() || settings.Preemptible(),
-			Version:     d.Wanted().Version,
-			HourlyPrice: settings.HourlyPrice(d.Machine()), Stage: ebb.Active, CreateTime: now,
+			Deployment: a.name, Pool: o.pool, Machine: d.Machine(), Preemptible: d.Preemptible() || settings.Preemptible(),
+			Version: d.Wanted().Version, HourlyPrice: settings.HourlyPrice(d.Machine()), Stage: ebb.Active, CreateTime: now,
 		}
-		if replaces != nil && replaces.Preemptible == record.Preemptible {
-			record.Replaces = replaces.ID // and so needs no more quota than is held already
-		} else if n, excess, err = fitQuota(tx, record, n); err != nil {
+		if o.replaces != nil && o.replaces.Preemptible == record.Preemptible {
+			record.Replaces = o.replaces.ID // and so needs no more quota than is held already
+		} else if o.count, excess, err = fitQuota(tx, record, o.count); err != nil {
 			return err
 		}
-		for range n {
+		for range o.count {
 			record.ID = strings.ToLower(rand.Text()[:12])
 			if err := store.Replicas.Put(tx, record.Name(), record); err != nil {
 				return err
@@ -73,30 +83,24 @@ func (a *actor) admit(now time.Time, poolID string, n int, replaces *replica) er
 		return nil
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 
-	if a.obstacles.setQuota(now, excess) {
-		a.recordLimit(ebb.LimitQuota, excess.Error())
-	}
-	if len(records) > 0 && records[0].Replaces == "" {
-		replaces = nil
-	}
 	logging := !d.Wanted().DisableContainerLogging
 	for _, record := range records {
 		r := newReplica(record)
-		r.launching, r.logging = true, &logging
+		r.launching, r.homing, r.logging, r.evictAfter = true, o.homing, &logging, settings.EvictIdleAfter.Std()
 		a.replicas = append(a.replicas, r)
 		spec := pool.Spec{Replica: record, Settings: settings, Spot: d.Spot, Logging: logging, Deadline: d.ExpireTime}
 		a.tasks.Go(func() {
 			err := a.cfg.Pool.Launch(a.ctx, spec)
-			a.post(func() { a.launched(r, replaces, err) })
+			a.post(func() { a.launched(r, o.replaces, err) })
 			if err == nil {
 				a.watch(r, spec.ID)
 			}
 		})
 	}
-	return nil
+	return excess, nil
 }
 
 // fitQuota returns how many of n such replicas the project's quota has room for, and what stops the rest.
@@ -121,24 +125,32 @@ func fitQuota(tx *store.Tx, r ebb.Replica, n int) (int, *ebb.Excess, error) {
 
 // launched takes a pool's answer.
 func (a *actor) launched(r, replaced *replica, err error) {
-	r.launching = false
-	if err == nil {
-		r.placed = true
+	r.launching, r.placed = false, err == nil
+	switch {
+	case err == nil && replaced != nil:
+		replaced.placed = false
+	case err == nil:
+	case replaced != nil && pool.IsUnfit(err) && a.current(r):
+		a.refused(r, err)
+		a.failed(r, err.Error(), nil) // the place is still there, so only a back-off keeps it from trying at once
+	case a.current(r):
+		a.refused(r, err)
 		if replaced != nil {
-			replaced.placed = false
-		} else {
-			a.obstacles.accepted(r.Pool, r.CreateTime)
+			replaced.placeLost = true
 		}
+	}
+	if err != nil {
+		r.Stage = ebb.Stopped
+	}
+}
+
+// refused backs off from a replica's pool, so that the next is tried.
+func (a *actor) refused(r *replica, err error) {
+	if r.homing {
+		a.homing.missed(a.cfg.Now())
 		return
 	}
-
-	if a.current(r) {
-		if replaced != nil {
-			a.failed(r, err.Error(), nil) // its place was certain, so only a back-off keeps it from trying at once
-		}
-		if a.obstacles.refuse(a.cfg.Now(), r.Pool, err) {
-			a.recordLimit(ebb.LimitCapacity, a.obstacles.pools[r.Pool].reason)
-		}
+	if a.obstacles.refuse(a.cfg.Now(), r, err) {
+		a.recordLimit(ebb.LimitCapacity, a.obstacles.pools[r.Pool].reason)
 	}
-	r.Stage = ebb.Stopped
 }

@@ -38,8 +38,9 @@ func (b *backoff) due(now time.Time) bool { return !now.Before(b.until) || now.B
 // refusal is a no from a pool or from the quota.
 type refusal struct {
 	backoff
-	reason string
-	never  bool
+	reason     string
+	never      bool
+	evictAfter time.Duration // the pool's EvictIdleAfter
 }
 
 // obstacles is what keeps a deployment from its target, and when to try each way again.
@@ -78,13 +79,14 @@ func (o *obstacles) setQuota(now time.Time, excess *ebb.Excess) bool {
 }
 
 // refuse records a pool's refusal, and reports whether it is a new one.
-func (o *obstacles) refuse(now time.Time, id string, err error) bool {
+func (o *obstacles) refuse(now time.Time, replica *replica, err error) bool {
+	id := replica.Pool
 	if o.pools == nil {
 		o.pools = map[string]*refusal{}
 	}
 	r := o.pools[id]
 	isNew := renew(&r, now, fmt.Sprintf("pool %q: %v", id, err))
-	r.never, o.pools[id] = pool.IsUnfit(err), r
+	r.never, r.evictAfter, o.pools[id] = pool.IsUnfit(err), replica.evictAfter, r
 	return isNew
 }
 
@@ -130,14 +132,19 @@ func (o *obstacles) retryTimes() []time.Time {
 	return times
 }
 
-// nextPool returns the first pool that is not being backed off from.
-func (o *obstacles) nextPool(now time.Time, pools []string) (string, bool) {
+// nextPool returns the first pool that has not refused. When all have, they take turns as their back-offs end,
+// so that one which is slow to say no cannot keep the later ones from being asked.
+func (o *obstacles) nextPool(now time.Time, pools []string) (next string, found bool) {
 	for _, id := range pools {
-		if r := o.pools[id]; r == nil || r.due(now) {
+		r := o.pools[id]
+		if r == nil {
 			return id, true
 		}
+		if r.due(now) && (!found || r.since.Before(o.pools[next].since)) {
+			next, found = id, true
+		}
 	}
-	return "", false
+	return next, found
 }
 
 // allRefuse reports whether every pool has refused, and if so whether they all did for good.

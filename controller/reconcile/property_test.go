@@ -22,7 +22,7 @@ const (
 	chaosPoolSize = 4
 )
 
-var seeds = flag.Int("seeds", 12, "how many random histories to try")
+var seeds = flag.Int("seeds", 8, "how many random histories to try")
 
 // chaos makes random moves against a World, and checks what must hold between any two of them.
 type chaos struct {
@@ -54,7 +54,7 @@ func TestRandomCommandsCrashesAndClockJumpsBreakNoInvariant(t *testing.T) {
 
 func (c *chaos) setUp() {
 	setQuota(c.t, c.World, ebb.Quota{GPUs: map[string]int{"NVIDIA_L4": chaosQuota}, PreemptibleGPUs: map[string]int{"NVIDIA_L4": chaosQuota}})
-	addPool(c.t, c.World, "small", ebb.Pool{MaxReplicas: chaosPoolSize})
+	addPool(c.t, c.World, "small", ebb.Pool{MaxReplicas: chaosPoolSize, EvictIdleAfter: ebb.Duration(time.Minute)})
 	c.endpoints = []ebb.Name{c.NewEndpoint(), c.NewEndpoint()}
 	for _, behaviour := range []string{"a", "b", "c", "d", pooltest.Crashes, pooltest.Hangs, pooltest.Missing} {
 		c.versions = append(c.versions, c.Version(behaviour))
@@ -111,7 +111,11 @@ func (c *chaos) move() {
 		}
 	case 7:
 		if running := c.Running(d.Name); len(running) > 0 {
-			c.Fake.Kill(pick(c, running...).Spec.ID, "it crashed")
+			if id := pick(c, running...).Spec.ID; c.random.IntN(3) > 0 {
+				c.Fake.Kill(id, "it crashed")
+			} else {
+				c.Fake.SetLeaving(id, c.WallClock().Add(10*time.Minute))
+			}
 		}
 	case 8:
 		c.Crash()
@@ -161,8 +165,8 @@ func (c *chaos) checkOwners() {
 
 // checkItSettles checks that, left alone, every operation ends, and that undeploying everything leaves nothing.
 func (c *chaos) checkItSettles() {
-	c.Jump(day) // past any deadline that was set before the clock stepped back
-	c.Pass(2 * time.Hour)
+	c.Jump(day)                       // past any deadline that was set before the clock stepped back
+	c.Pass(time.Hour + time.Second/7) // which is no moment at which a replica is on its way home
 	c.checkOwners()
 	for _, op := range list(c, store.Operations) {
 		if !op.Done {

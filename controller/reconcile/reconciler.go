@@ -50,12 +50,16 @@ type Reconciler struct {
 
 	mu      sync.Mutex // guards the maps
 	actors  map[ebb.Name]*actor
-	blocked map[*actor]bool // those that wait for quota or a place
+	blocked map[*actor]bool  // those that wait for quota or a place
+	offers  map[*actor]offer // those that could be evicted
 }
 
 // Start adopts what runs and returns once the gateway can route to it.
 func Start(ctx context.Context, cfg Config) (*Reconciler, error) {
-	r := &Reconciler{cfg: cfg, metrics: newMetrics(cfg.Metrics), actors: map[ebb.Name]*actor{}, blocked: map[*actor]bool{}}
+	r := &Reconciler{
+		cfg: cfg, metrics: newMetrics(cfg.Metrics),
+		actors: map[ebb.Name]*actor{}, blocked: map[*actor]bool{}, offers: map[*actor]offer{},
+	}
 	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	if err := r.adopt(ctx); err != nil {
 		r.Close()
@@ -186,6 +190,7 @@ func (r *Reconciler) actor(name ebb.Name) *actor {
 		defer r.mu.Unlock()
 		delete(r.actors, name)
 		delete(r.blocked, a)
+		delete(r.offers, a)
 	})
 	return a
 }

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -21,11 +22,14 @@ type replica struct {
 	routes ebb.Routes
 	status pool.Status
 
-	launching bool  // its pool has not answered yet
-	placed    bool  // it holds a place in its pool
-	leaving   bool  // a task is stopping or releasing it
-	logging   *bool // what its pool was last told; nil if unknown
-	recorded  bool  // its StartTime is in the store
+	launching  bool          // its pool has not answered yet
+	placed     bool          // it holds a place in its pool
+	dismissing bool          // a task is stopping or releasing it
+	logging    *bool         // what its pool was last told; nil if unknown
+	homing     bool          // it is starting in an earlier pool, to take over from one in a later pool
+	placeLost  bool          // its pool would not hand its place to another, so only its quota is of use
+	evictAfter time.Duration // its pool's EvictIdleAfter
+	recorded   bool          // its StartTime is in the store
 }
 
 func newReplica(record ebb.Replica) *replica {
@@ -40,9 +44,12 @@ func (r *replica) ready() bool    { return r.active() && r.status.Phase == pool.
 func (r *replica) starting() bool { return r.active() && r.status.Phase == pool.Starting }
 
 // parked reports whether it has stopped but still holds a place that another replica could take over.
-func (r *replica) parked() bool { return r.Stage == ebb.Stopped && r.placed && !r.leaving }
+func (r *replica) parked() bool { return r.Stage == ebb.Stopped && r.placed && !r.dismissing }
 
 func (r *replica) setStatus(status pool.Status) {
+	if status.Phase == pool.Exited {
+		status.Leaving = cmp.Or(status.Leaving, r.status.Leaving)
+	}
 	r.status = status
 	if r.StartTime.IsZero() {
 		r.StartTime = status.HostTime
@@ -92,6 +99,9 @@ func (a *actor) watch(r *replica, id string) {
 
 func (a *actor) observe(r *replica, status pool.Status, log []string) {
 	before := r.status.Phase
+	if r.status.HostTime.IsZero() && !status.HostTime.IsZero() && r.Replaces == "" {
+		a.obstacles.accepted(r.Pool, r.CreateTime)
+	}
 	r.setStatus(status)
 	if !r.active() || status.Phase == before {
 		return
@@ -105,12 +115,19 @@ func (a *actor) observe(r *replica, status pool.Status, log []string) {
 				Load:  between(status.ImageTime, status.ReadyTime),
 			}
 			a.obstacles.failedStarts = 0
+			if r.homing {
+				r.homing, a.homing = false, homing{}
+			}
 		}
 		a.log.Info("replica is ready", "replica", r.ID)
 	case pool.Unhealthy:
 		a.log.Warn("replica is unhealthy", "replica", r.ID, "cause", status.Message)
 	case pool.Exited:
-		a.failed(r, status.Message, log)
+		if status.Refused {
+			a.giveUp(r, status.Message)
+		} else {
+			a.failed(r, status.Message, log)
+		}
 	case pool.Starting:
 	}
 }
@@ -119,9 +136,20 @@ func between(from, to time.Time) ebb.Duration {
 	return ebb.Duration(max(to.Sub(from), 0).Round(time.Millisecond))
 }
 
+// giveUp retires a replica that never got a host.
+func (a *actor) giveUp(r *replica, cause string) {
+	if a.current(r) {
+		a.refused(r, pool.Full("%s", cause))
+	}
+	r.Stage, r.placed = ebb.Stopping, false
+}
+
 // failed retires a replica that ended or hung by itself, and backs off.
 func (a *actor) failed(r *replica, cause string, log []string) {
 	r.Stage = ebb.Stopping
+	if r.homing {
+		a.homing.missed(a.cfg.Now())
+	}
 	what := "a replica crashed"
 	if r.status.ReadyTime.IsZero() {
 		what = "a replica failed to start"
@@ -140,7 +168,12 @@ func (a *actor) failOverdue(now time.Time) {
 	timeout := a.deployment.StartTimeout
 	for _, r := range a.replicas {
 		// A running change has its own deadline, and says more when it passes.
-		if r.starting() && a.deployment.Change == nil && now.Sub(r.CreateTime) >= timeout.Std() {
+		if !r.starting() || a.deployment.Change != nil || now.Sub(r.CreateTime) < timeout.Std() {
+			continue
+		}
+		if r.status.HostTime.IsZero() && !r.launching {
+			a.giveUp(r, fmt.Sprintf("it had no host after %s: %s", timeout, r.status.Message))
+		} else {
 			a.failed(r, fmt.Sprintf("it was not ready after %s: %s", timeout, r.status.Message), a.lastLines(r.ID))
 		}
 	}

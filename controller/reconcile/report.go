@@ -74,7 +74,7 @@ func (a *actor) settled(o ebb.Outcome) bool {
 	case o.Error == nil || a.deployment.Change != nil:
 		return true
 	}
-	return a.count(func(r *replica) bool { return a.old(r) || (!r.active() && !r.parked()) }) == 0
+	return a.count(func(r *replica) bool { return a.unwanted(r) || (!r.active() && !r.parked()) }) == 0
 }
 
 func (a *actor) status() ebb.Status {

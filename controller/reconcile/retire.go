@@ -15,7 +15,7 @@ const drainLimit = ebb.MaxInferenceTimeout + time.Minute
 
 // stop drains a replica, stops it and books its running time.
 func (a *actor) stop(r *replica) {
-	r.leaving = true
+	r.dismissing = true
 	record, exited := r.Replica, r.status.Phase == pool.Exited
 	// Nothing extends a flex-start deadline, not even a request in flight.
 	deadline := time.Time{}
@@ -52,7 +52,7 @@ func (a *actor) stop(r *replica) {
 			return a.save(final, final.Usage(earliest(status.ExitTime, deadline, a.cfg.Now())))
 		})
 		if stopped {
-			a.post(func() { r.Stage, r.leaving = ebb.Stopped, false })
+			a.post(func() { r.Stage, r.dismissing = ebb.Stopped, false })
 		}
 	})
 }
@@ -70,7 +70,7 @@ func (a *actor) save(record ebb.Replica, usage []ebb.Usage) error {
 
 // release gives back a stopped replica's place, and then its quota.
 func (a *actor) release(r *replica) {
-	r.leaving = true
+	r.dismissing = true
 	id, name, placed := r.ID, r.Name(), r.placed
 	a.tasks.Go(func() {
 		released := retry(a.ctx, a.log, "release replica "+id, func() error {

@@ -86,9 +86,7 @@ func (a *actor) decide(now time.Time) int {
 	if a.deployment.Ended() {
 		return 0
 	}
-	demand := a.cfg.Gateway.Demand(a.name)
-	decision := a.scaler.Decide(now, a.deployment.Wanted().Scaling,
-		scaling.Traffic{Arrivals: demand.Arrivals, Open: demand.Open, LastSeen: now.Add(-demand.Idle)})
+	decision := a.scaler.Decide(now, a.deployment.Wanted().Scaling, a.traffic(now))
 	if decision.From != decision.To {
 		a.record(decision)
 	}
@@ -96,6 +94,11 @@ func (a *actor) decide(now time.Time) int {
 		return max(decision.To, 1)
 	}
 	return decision.To
+}
+
+func (a *actor) traffic(now time.Time) scaling.Traffic {
+	demand := a.cfg.Gateway.Demand(a.name)
+	return scaling.Traffic{Arrivals: demand.Arrivals, Open: demand.Open, LastSeen: now.Add(-demand.Idle)}
 }
 
 func (a *actor) record(d ebb.Decision) {

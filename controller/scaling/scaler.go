@@ -38,6 +38,7 @@ type Scaler struct {
 	latest   recommendation
 	arrivals uint64    // as last seen, to tell a new request from an old one
 	busyTime time.Time // when there was last traffic, or reason to suspect some
+	slept    string    // why it last went to zero
 	backlog  bool      // messages were waiting at the last tick
 }
 
@@ -97,14 +98,7 @@ func (s *Scaler) recommend(now time.Time, rec recommendation) {
 
 // Decide returns the target for now. It is cheap, and meant to be called on every event as well as every tick.
 func (s *Scaler) Decide(now time.Time, settings ebb.Scaling, traffic Traffic) ebb.Decision {
-	requested := traffic.Arrivals != s.arrivals || traffic.Open > 0
-	s.arrivals = traffic.Arrivals
-	if traffic.Open > 0 {
-		s.busyTime = now
-	} else if traffic.LastSeen.After(s.busyTime) {
-		s.busyTime = traffic.LastSeen
-	}
-
+	requested := s.count(now, traffic)
 	if !s.memory.ZeroSince.IsZero() && (requested || s.backlog) {
 		cause := "a request arrived"
 		if !requested {
@@ -115,18 +109,50 @@ func (s *Scaler) Decide(now time.Time, settings ebb.Scaling, traffic Traffic) eb
 		s.recommend(now, recommendation{count: settings.Initial(), reason: fmt.Sprintf("%s, and a wake starts %d", cause, settings.Initial())})
 	}
 	if at := s.SleepTime(settings); !at.IsZero() && !now.Before(at) && traffic.Open == 0 && !s.backlog {
-		s.memory.ZeroSince = now
-		s.watch = watch{}
+		s.sleep(now, fmt.Sprintf("there was no traffic for %s", settings.Zero().IdleScaledownPeriod))
 	}
 
 	d := ebb.Decision{Time: now, From: s.memory.Target, Inputs: s.latest.inputs, Notes: s.watch.notes}
 	if settings.Min() == 0 && !s.memory.ZeroSince.IsZero() {
-		d.Reason = fmt.Sprintf("there was no traffic for %s", settings.Zero().IdleScaledownPeriod)
+		d.Reason = s.slept
 	} else {
 		d.To, d.Reason, d.Limit = s.bound(now, settings)
 	}
 	s.memory.Target = d.To
 	return d
+}
+
+// count takes the gateway's figures, and reports whether a request has come or is open.
+func (s *Scaler) count(now time.Time, traffic Traffic) bool {
+	requested := traffic.Arrivals != s.arrivals || traffic.Open > 0
+	s.arrivals = traffic.Arrivals
+	if traffic.Open > 0 {
+		s.busyTime = now
+	} else if traffic.LastSeen.After(s.busyTime) {
+		s.busyTime = traffic.LastSeen
+	}
+	return requested
+}
+
+func (s *Scaler) sleep(now time.Time, reason string) {
+	s.memory.ZeroSince, s.slept, s.watch = now, reason, watch{}
+}
+
+// IdleSince returns when there was last traffic, or zero if messages are waiting.
+func (s *Scaler) IdleSince() time.Time {
+	if s.backlog {
+		return time.Time{}
+	}
+	return s.busyTime
+}
+
+// Evict goes to zero ahead of time if there has been no traffic for idle, and reports whether it did.
+func (s *Scaler) Evict(now time.Time, traffic Traffic, idle time.Duration, reason string) bool {
+	if s.count(now, traffic); s.backlog || now.Sub(s.busyTime) < idle {
+		return false
+	}
+	s.sleep(now, reason)
+	return true
 }
 
 // bound applies the window and then the bounds.

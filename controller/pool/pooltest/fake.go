@@ -36,6 +36,8 @@ type Fake struct {
 	Handler func(pool.Spec) http.Handler
 	// OnLaunch sees the pool's places, the new one included, each time that one is taken.
 	OnLaunch func([]Place)
+	// OutOfStock lists pools that take a launch, and refuse it after HostWait.
+	OutOfStock []string
 	// StopErr, if set, makes Stop fail.
 	StopErr error
 
@@ -120,9 +122,15 @@ func (f *Fake) Launch(_ context.Context, spec pool.Spec) error {
 	gotHost := func(s *pool.Status) { s.HostTime, s.ImageTime = time.Now(), time.Now() }
 	r.feed.Update(func(s *pool.Status) { s.Phase, s.Address = pool.Starting, spec.ID+":80" })
 	after := func(d time.Duration, fn func()) { r.timers = append(r.timers, time.AfterFunc(d, fn)) }
-	if f.HostWait == 0 {
+	switch {
+	case slices.Contains(f.OutOfStock, spec.Pool):
+		after(f.HostWait, func() {
+			r.feed.Update(func(s *pool.Status) { s.Refused = true })
+			f.Kill(spec.ID, "it is out of stock")
+		})
+	case f.HostWait == 0:
 		r.feed.Update(gotHost)
-	} else {
+	default:
 		after(f.HostWait, func() { r.feed.Update(gotHost) })
 	}
 	after(f.HostWait+max(f.StartTime, time.Millisecond), func() {
@@ -174,6 +182,13 @@ func (f *Fake) Kill(id, why string) {
 // SetPhase makes a replica ready or unhealthy.
 func (f *Fake) SetPhase(id string, phase pool.Phase, why string) {
 	f.find(id).feed.Update(func(s *pool.Status) { s.Phase, s.Message = phase, why })
+}
+
+// SetLeaving says that a replica's host is going away.
+func (f *Fake) SetLeaving(id string, by time.Time) {
+	if r := f.find(id); r != nil {
+		r.feed.Update(func(s *pool.Status) { s.Leaving, s.LeaveBy = "its host is being drained", by })
+	}
 }
 
 // Close ends every replica.
