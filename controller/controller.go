@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/batch"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
@@ -104,6 +105,8 @@ func serve(ctx context.Context, cfg Config, db *store.Store, replicas pool.Pool,
 	defer cancel()
 	background.Go(func() { tokens.Run(ctx, cfg.Log) })
 	background.Go(func() { prune(ctx, svc, cfg.Log) })
+	jobs := batch.Runner{Service: svc, Predict: gw.ServeTrusted, Dir: filepath.Join(string(cfg.DataDir), "batch"), Log: cfg.Log}
+	background.Go(func() { jobs.Run(ctx) })
 
 	if err := renameio.WriteFile(cfg.DataDir.AddressFile(), []byte(url+"\n"), 0o600); err != nil {
 		return err

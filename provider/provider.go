@@ -106,6 +106,7 @@ func (ebbProvider) Resources(context.Context) []func() resource.Resource {
 		newTrafficSplitResource,
 		newPoolResource,
 		newQuotaResource,
+		newBatchJobResource,
 	}
 }
 

@@ -104,7 +104,7 @@ var (
 		func(c *call) *int { return &c.lines })
 	timeoutParam = duration("timeout", "How long until the operation fails and is undone. The default is 30m.",
 		func(c *call) *ebb.Duration { return &c.timeout })
-	waitParam = duration("wait", "How long to wait for the operation to finish; at most 2m.", func(c *call) *ebb.Duration { return &c.wait })
+	waitParam = duration("wait", "How long to wait for it to finish; at most 2m.", func(c *call) *ebb.Duration { return &c.wait })
 	maskParam = param{"update_mask", "string", "The fields to change, separated by commas.", func(c *call, value string) error {
 		c.mask = ebb.ParseMask(value)
 		return nil

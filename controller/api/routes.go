@@ -17,7 +17,7 @@ func routes(s *service.Service) []route {
 		documents[ebb.AutoscalingSpec]{ebb.KindSpec, "AutoscalingSpec", store.Specs, s.CreateSpec, s.UpdateSpec, s.DeleteSpec}.routes(s),
 		documents[ebb.Pool]{ebb.KindPool, "Pool", store.Pools, s.CreatePool, s.UpdatePool, s.DeletePool}.routes(s),
 		[]route{list(s, place{ebb.KindModel, "/versions"}, "ListModelVersions", "List a model's versions", store.ModelVersions, "@")},
-		trafficRoutes(s), deploymentRoutes(s), operationRoutes(s), projectRoutes(s),
+		trafficRoutes(s), deploymentRoutes(s), operationRoutes(s), projectRoutes(s), batchRoutes(s),
 	)
 }
 
@@ -32,9 +32,10 @@ type documents[T any] struct {
 }
 
 func (d documents[T]) routes(s *service.Service) []route {
-	noun, under := d.kind.Noun, ebb.Name("/")
-	if d.kind.Parent == nil {
-		under = ""
+	// By collection, because the table of endpoints also holds those that batch jobs keep under their own names.
+	noun, under := d.kind.Noun, ebb.Name(d.kind.Collection+"/")
+	if d.kind.Parent != nil {
+		under = "/" + under
 	}
 	return []route{
 		withBody(http.MethodPost, collection(d.kind), "Create"+d.title, "Create one "+noun,

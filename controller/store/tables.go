@@ -26,6 +26,10 @@ var (
 	Pools           = Table[ebb.Pool]{"pools", "pool"}
 	Quotas          = Table[ebb.Quota]{"quotas", "quota"}
 	Usage           = Table[ebb.Usage]{"usage_days", "usage"}
+	BatchJobs       = Table[ebb.BatchJob]{"batch_jobs", "batch prediction job"}
+	// BatchRuns and BatchSurveys are kept under a job's name, and only until it has ended.
+	BatchRuns    = Table[ebb.BatchRun]{"batch_runs", "batch run"}
+	BatchSurveys = Table[ebb.BatchSurvey]{"batch_surveys", "batch survey"}
 )
 
 // Receipt is the reply that a command gave, kept so that a retry gets the same one.
@@ -62,6 +66,13 @@ func (tx *Tx) FinishOperation(now time.Time, outcome ebb.Outcome) error {
 		return nil
 	})
 	return err
+}
+
+// AnnounceJob stores a batch job that was submitted, cancelled or ended. Like a finished operation, that wakes those
+// who wait on Store.OperationFinished.
+func (tx *Tx) AnnounceJob(job ebb.BatchJob) error {
+	tx.finishedOperation = true
+	return BatchJobs.Put(tx, job.Name, job)
 }
 
 // LeaveSplit passes a deployment's traffic on, as ebb.TrafficSplit.Remove decides.

@@ -100,6 +100,7 @@ var (
 	KindEndpoint   = &Kind{"endpoint", "endpoints", KindLocation, endpointID}
 	KindSpec       = &Kind{"autoscaling spec", "autoscalingSpecs", KindLocation, plainID}
 	KindOperation  = &Kind{"operation", "operations", KindLocation, numericID}
+	KindBatchJob   = &Kind{"batch prediction job", "batchPredictionJobs", KindLocation, numericID}
 	KindDeployment = &Kind{"deployed model", "deployedModels", KindEndpoint, numericID}
 )
 

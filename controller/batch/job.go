@@ -1,0 +1,169 @@
+package batch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/batch/storage"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// storageAttempts is how often in a row a step may fail without progress. The waits between add up to two minutes.
+const storageAttempts = 8
+
+// job takes one job to its end. Every step starts from what the store holds, so any can be repeated.
+type job struct {
+	Runner
+	name ebb.Name
+	dir  string
+
+	spec ebb.BatchJob // with its status, which is ahead of the store's between checkpoints
+	run  ebb.BatchRun
+	// saved counts the rows of the last checkpoint.
+	saved int64
+
+	in, out storage.Storage // apart, because reading has a goroutine of its own
+}
+
+// drive returns when the job has ended, or ctx has. working also ends when the job is cancelled.
+func (j *job) drive(ctx, working context.Context) {
+	defer j.in.Close()
+	defer j.out.Close()
+	for {
+		err := j.advance(ctx, working)
+		if err == nil {
+			j.Log.Info("batch job ended", "state", j.spec.State, "successful", j.spec.Stats.Successful, "failed", j.spec.Stats.Failed)
+			return
+		}
+		if j.complain(ctx, "cannot advance a batch job", err); !pause(ctx, time.Second) {
+			return
+		}
+	}
+}
+
+func (j *job) advance(ctx, working context.Context) error {
+	if err := j.load(ctx); err != nil {
+		return err
+	}
+	if !j.run.Stopped {
+		cause := j.persevere(working, j.work)
+		// Loading forgets the rows that no checkpoint holds. It fails if the controller is stopping.
+		if err := j.load(ctx); err != nil {
+			return err
+		}
+		j.run.Stopped, j.run.Cause = true, cause
+		if err := j.save(ctx); err != nil {
+			return err
+		}
+	}
+
+	// The replicas go first, so that a slow upload holds no GPU.
+	undeploy, err := j.Service.Undeploy(ctx, j.run.Deployment, service.Options{})
+	if err != nil && ebb.CodeOf(err) != ebb.NotFound {
+		return err
+	}
+	deployed := err == nil
+	cause := j.run.Cause
+	if failure := j.persevere(ctx, j.publishRest); failure != nil {
+		if cause != nil && cause.Message != failure.Message {
+			failure.Message = cause.Message + "; then " + failure.Message
+		}
+		cause = ebb.Errorf(failure.Code, "%v. The results that were not written are kept in %s on the controller's machine.", failure, j.dir)
+	} else if err := os.RemoveAll(j.dir); err != nil {
+		return err
+	}
+	if deployed {
+		if _, err := j.await(ctx, undeploy.Name); err != nil {
+			return err
+		}
+	}
+	return j.end(ctx, cause)
+}
+
+// persevere repeats a step from the last checkpoint until it works, fails for good, or keeps failing with no progress.
+func (j *job) persevere(ctx context.Context, step func(context.Context) error) *ebb.Error {
+	for failures := 0; ; failures++ {
+		before, err := j.saved, j.load(ctx)
+		if err == nil {
+			err = step(ctx)
+		}
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		if j.saved > before {
+			failures = 0
+		}
+		if final, ok := errors.AsType[*ebb.Error](err); ok {
+			return final
+		} else if ctx.Err() != nil || failures+1 == storageAttempts {
+			return ebb.Errorf(ebb.Unavailable, "%v", err)
+		}
+		j.Log.Warn("a batch job will go on from its last checkpoint", "error", err)
+		pause(ctx, time.Second<<failures)
+	}
+}
+
+func (j *job) load(ctx context.Context) error {
+	return j.Service.Store.Read(ctx, func(tx *store.Tx) error {
+		spec, err := store.BatchJobs.Get(tx, j.name)
+		if err != nil {
+			return err
+		}
+		j.spec, j.saved = spec, spec.Stats.Successful+spec.Stats.Failed
+		j.run, err = store.BatchRuns.Get(tx, j.name)
+		return err
+	})
+}
+
+// save stores the run and the status in one transaction.
+func (j *job) save(ctx context.Context) error {
+	err := j.Service.Store.Write(ctx, j.write)
+	if err == nil {
+		j.saved = j.spec.Stats.Successful + j.spec.Stats.Failed
+	}
+	return err
+}
+
+func (j *job) write(tx *store.Tx) error {
+	_, err := store.BatchJobs.Update(tx, j.name, func(stored *ebb.BatchJob) error {
+		if stored.State == ebb.JobCancelling {
+			j.spec.State = stored.State
+		}
+		stored.BatchStatus, stored.UpdateTime = j.spec.BatchStatus, j.Service.Now().UTC()
+		return nil
+	})
+	return cmp.Or(err, store.BatchRuns.Put(tx, j.name, j.run))
+}
+
+// await returns an operation once it is done.
+func (j *job) await(ctx context.Context, name ebb.Name) (op ebb.Operation, err error) {
+	for err == nil && !op.Done {
+		op, err = j.Service.WaitOperation(ctx, name, time.Hour)
+	}
+	return op, err
+}
+
+func (j *job) end(ctx context.Context, cause *ebb.Error) error {
+	err := j.Service.Store.Write(ctx, func(tx *store.Tx) (err error) {
+		if j.spec, err = store.BatchJobs.Get(tx, j.name); err != nil {
+			return err
+		}
+		j.spec.UpdateTime = j.Service.Now().UTC()
+		j.spec.Finish(j.spec.UpdateTime, cause)
+		return cmp.Or(tx.AnnounceJob(j.spec), store.BatchRuns.Delete(tx, j.name), store.BatchSurveys.Delete(tx, j.name), store.Endpoints.Delete(tx, j.name))
+	})
+	if err == nil {
+		if err := j.Service.Reconciler.SyncEndpoint(context.WithoutCancel(ctx), j.name); err != nil {
+			j.complain(ctx, "cannot remove a batch job's route", err)
+		}
+	}
+	return err
+}

@@ -1,0 +1,181 @@
+package batch
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/batch/storage"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// output writes a job's results, and keeps its counts.
+type output struct {
+	job                 *job
+	predictions, errors *spool
+	line                bytes.Buffer
+	unsaved             bool
+}
+
+// spool is the local copy of an output file that is being filled.
+type spool struct {
+	name   string
+	part   *ebb.Part
+	file   *os.File
+	writer *bufio.Writer // remembers a failed write, so that no checkpoint can follow one
+}
+
+func (j *job) openOutput() (*output, error) {
+	if err := os.MkdirAll(j.dir, 0o700); err != nil {
+		return nil, err
+	}
+	o := &output{job: j, predictions: &spool{name: "predictions", part: &j.run.Predictions}, errors: &spool{name: "errors", part: &j.run.Errors}}
+	err := cmp.Or(o.predictions.open(j.dir), o.errors.open(j.dir), storage.SyncFolder(j.dir), storage.SyncFolder(j.Dir))
+	if err != nil {
+		o.close()
+		return nil, err
+	}
+	return o, nil
+}
+
+func (s *spool) open(dir string) (err error) {
+	if s.file, err = os.OpenFile(filepath.Join(dir, s.name+".jsonl"), os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600); err != nil {
+		return err
+	}
+	s.writer = bufio.NewWriterSize(s.file, 64<<10)
+	info, err := s.file.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Size() < s.part.Bytes {
+		return ebb.Errorf(ebb.Internal, "%s has lost results since the last checkpoint; submit the job again", s.file.Name())
+	}
+	return s.file.Truncate(s.part.Bytes)
+}
+
+func (o *output) close() {
+	_, _ = o.predictions.file.Close(), o.errors.file.Close() // what matters was synced at a checkpoint
+}
+
+// add appends results, and publishes a file that has become full.
+func (o *output) add(ctx context.Context, results []result) error {
+	status := &o.job.spec.BatchStatus
+	for _, r := range results {
+		to := o.predictions
+		if r.failure == nil {
+			status.Stats.Successful++
+		} else {
+			to = o.errors
+			status.Stats.Failed++
+			if len(status.PartialFailures) < ebb.MaxPartialFailures {
+				status.PartialFailures = append(status.PartialFailures, ebb.Errorf(r.failure.Code, "%s: %v", r.Source(), r.failure))
+			}
+		}
+		status.Stats.Incomplete--
+		o.line.Reset()
+		r.encode(&o.line)
+		to.part.Bytes, o.unsaved = to.part.Bytes+int64(o.line.Len()), true
+		if _, err := to.writer.Write(o.line.Bytes()); err != nil {
+			return err
+		}
+	}
+	return o.publish(ctx, cmp.Or(o.job.PartBytes, DefaultPartBytes))
+}
+
+// checkpoint makes what was added outlast a crash. The files come first: the store never counts a row that they lack.
+func (o *output) checkpoint(ctx context.Context) error {
+	if !o.unsaved {
+		return nil
+	}
+	for _, s := range []*spool{o.predictions, o.errors} {
+		if err := cmp.Or(s.writer.Flush(), s.file.Sync()); err != nil {
+			return err
+		}
+	}
+	err := o.job.save(ctx)
+	o.unsaved = err != nil
+	return err
+}
+
+// publish moves each file of at least this size to the output folder. Only checkpointed rows go out, so after a crash
+// in the middle the same file is written again with the same rows first.
+func (o *output) publish(ctx context.Context, size int64) error {
+	for _, s := range []*spool{o.predictions, o.errors} {
+		if s.part.Bytes < size {
+			continue
+		}
+		if err := o.checkpoint(ctx); err != nil {
+			return err
+		}
+		uri := o.job.spec.OutputDirectory.Join(fmt.Sprintf("%s_%04d.jsonl", s.name, s.part.Published+1))
+		if err := o.job.out.Put(ctx, uri, io.NewSectionReader(s.file, 0, s.part.Bytes)); err != nil {
+			return err
+		}
+		*s.part = ebb.Part{Published: s.part.Published + 1}
+		if err := o.job.save(ctx); err != nil {
+			return err
+		}
+		if err := s.file.Truncate(0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// publishRest publishes the last, partly filled files.
+func (j *job) publishRest(ctx context.Context) error {
+	if j.run.Predictions.Bytes+j.run.Errors.Bytes == 0 {
+		return nil
+	}
+	out, err := j.openOutput()
+	if err != nil {
+		return err
+	}
+	defer out.close()
+	return out.publish(ctx, 1)
+}
+
+// failureLine is what a line of an errors file has besides the row.
+type failureLine struct {
+	Text   string `json:"text,omitempty"`
+	Source string `json:"source"`
+	Error  struct {
+		Code    codes.Code `json:"code"`
+		Message string     `json:"message"`
+	} `json:"error"`
+}
+
+// encode writes one line. The row and the prediction are copied, never decoded, so their numbers stay as they are.
+func (r result) encode(line *bytes.Buffer) {
+	line.WriteByte('{')
+	name, value := `"instance":`, r.Whole
+	if r.Key != nil {
+		name, value = `"key":`, r.Key
+	}
+	if value != nil {
+		line.WriteString(name)
+		line.Write(value)
+		line.WriteByte(',')
+	}
+	if r.failure == nil {
+		line.WriteString(`"prediction":`)
+		_ = json.Compact(line, r.prediction) // it was parsed out of the reply
+		line.WriteString("}\n")
+		return
+	}
+	failure := failureLine{Text: r.Text, Source: r.Source()}
+	failure.Error.Message = r.failure.Message
+	_ = failure.Error.Code.UnmarshalJSON([]byte(strconv.Quote(string(r.failure.Code)))) // Ebb's codes have gRPC's names
+	rest, _ := json.Marshal(failure)                                                    // strings and numbers always encode
+	line.Write(rest[1:])
+	line.WriteByte('\n')
+}

@@ -1,0 +1,53 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"io"
+	"path"
+	"strings"
+
+	"gocloud.dev/blob"
+	_ "gocloud.dev/blob/gcsblob" // gs://
+	_ "gocloud.dev/blob/s3blob"  // s3://
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+type bucket struct {
+	*blob.Bucket
+	name ebb.URI
+}
+
+func openBucket(ctx context.Context, name ebb.URI) (bucket, error) {
+	// The driver keeps the first context that it sees, to refresh every later job's credentials.
+	b, err := blob.OpenBucket(context.WithoutCancel(ctx), string(name))
+	return bucket{b, name}, err
+}
+
+func (b bucket) glob(ctx context.Context, pattern string) (files []ebb.URI, err error) {
+	objects := b.List(&blob.ListOptions{Prefix: pattern[:strings.IndexAny(pattern, `*?\`)]})
+	for len(files) <= ebb.MaxInputFiles {
+		object, err := objects.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		// Consoles show an empty object whose name ends in a slash as a folder.
+		if match, _ := path.Match(pattern, object.Key); match && !strings.HasSuffix(object.Key, "/") && !hidden(pattern, object.Key) {
+			files = append(files, b.name.Join(object.Key))
+		}
+	}
+	return files, nil
+}
+
+func (b bucket) open(ctx context.Context, key string) (io.ReadCloser, error) {
+	return b.NewReader(ctx, key, nil)
+}
+
+func (b bucket) put(ctx context.Context, key string, content io.Reader) error {
+	return b.Upload(ctx, key, content, &blob.WriterOptions{ContentType: "application/jsonl"})
+}
+
+func (b bucket) remove(ctx context.Context, key string) error { return b.Delete(ctx, key) }

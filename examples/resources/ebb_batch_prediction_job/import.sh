@@ -1,0 +1,1 @@
+terraform import ebb_batch_prediction_job.churn projects/default/locations/local/batchPredictionJobs/4817305529104736218

@@ -1,0 +1,41 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// SubmitJob creates a batch prediction job in a location.
+func (c *Client) SubmitJob(ctx context.Context, location ebb.Name, job ebb.BatchJob) (ebb.BatchJob, error) {
+	return Do[ebb.BatchJob](ctx, c, Call{Method: http.MethodPost, Path: location + "/" + ebb.Name(ebb.KindBatchJob.Collection), Body: job})
+}
+
+// CancelJob starts stopping a job. It does nothing to one that has ended.
+func (c *Client) CancelJob(ctx context.Context, name ebb.Name) (ebb.BatchJob, error) {
+	return Do[ebb.BatchJob](ctx, c, Call{Method: http.MethodPost, Path: name + "/cancel"})
+}
+
+// WaitJob returns the job once it has ended, in whatever state. It waits on through a restart of the controller.
+// With an error it returns the job as last seen.
+func (c *Client) WaitJob(ctx context.Context, job ebb.BatchJob) (ebb.BatchJob, error) {
+	for !job.State.Ended() {
+		latest, err := Do[ebb.BatchJob](ctx, c, Call{Method: http.MethodGet, Path: job.Name, Query: url.Values{"wait": {longPoll.String()}}})
+		if err == nil {
+			job = latest
+			continue
+		}
+		if ebb.CodeOf(err) != ebb.Unavailable {
+			return job, err
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return job, err
+		}
+	}
+	return job, nil
+}
