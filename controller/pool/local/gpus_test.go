@@ -217,7 +217,7 @@ func TestDutyCycleIsOfTheReplicasOwnGPUsAndUnknownWithoutADriver(t *testing.T) {
 		t.Helper()
 		rigtest.Eventually(t, func() error {
 			if s, err := h.Sample(t.Context(), "a"); err != nil || s.GPUDuty != duty || s.GPUProblem != problem {
-				return fmt.Errorf("got %+v, %v", s, err)
+				return errors.Join(err, fmt.Errorf("got %+v", s))
 			}
 			return nil
 		})
