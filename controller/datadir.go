@@ -14,7 +14,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 )
 
-// DataDir is the folder that holds all of a controller's state.
+// DataDir is the folder that holds all of a controller's state, or an agent's.
 type DataDir string
 
 // TokenFile returns the path of the admin token.
@@ -35,7 +35,7 @@ func (d DataDir) lock() (*os.File, error) {
 		return nil, fmt.Errorf("lock data folder: %w", err)
 	}
 	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		err = fmt.Errorf("another controller is using %s. Stop it, or choose another --data-dir", d)
+		err = fmt.Errorf("another controller is using %s, or an agent is. Stop it, or choose another --data-dir", d)
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())

@@ -19,7 +19,7 @@ func New(version string) *cobra.Command {
 		Version:      version,
 		SilenceUsage: true,
 	}
-	root.AddCommand(serveCommand(version), adminCommand(), superviseCommand())
+	root.AddCommand(serveCommand(version), agentCommand(version), adminCommand(), superviseCommand())
 	return root
 }
 
@@ -36,6 +36,10 @@ func superviseCommand() *cobra.Command {
 }
 
 func addDataDirFlag(cmd *cobra.Command, dir *controller.DataDir) {
-	home, _ := os.UserHomeDir() // with none, the default is relative to the working folder
-	cmd.Flags().StringVar((*string)(dir), "data-dir", filepath.Join(home, ".ebb"), "the folder that holds the controller's state")
+	cmd.Flags().StringVar((*string)(dir), "data-dir", inHome(".ebb"), "the folder that holds the controller's state")
+}
+
+func inHome(name string) string {
+	home, _ := os.UserHomeDir() // with none, the path is relative to the working folder
+	return filepath.Join(home, name)
 }

@@ -1,0 +1,92 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"path/filepath"
+	"strings"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/agent"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// AgentConfig is what `ebb agent` is told.
+type AgentConfig struct {
+	DataDir               DataDir
+	Controller, JoinToken string
+	Listen, Advertise     string
+	GPUs                  ebb.LocalPool
+
+	Supervisor []string // a command that runs `ebb supervise`
+	Version    string
+	Log        *slog.Logger
+}
+
+func (c *AgentConfig) validate() error {
+	if c.Controller != "" {
+		u, err := parseAgentURL(c.Controller)
+		if err != nil {
+			return fmt.Errorf("--controller %w", err)
+		}
+		c.Controller = u.String()
+	}
+	if _, _, err := net.SplitHostPort(c.Advertise); c.Advertise != "" && err != nil {
+		return fmt.Errorf("--advertise-address must be HOST:PORT: %w", err)
+	}
+	if err := (ebb.Pool{Local: &c.GPUs}).Validate().Err(); err != nil {
+		return errors.New(strings.NewReplacer("local.", "--", "accelerator_type", "accelerator-type").Replace(err.Error()))
+	}
+	return nil
+}
+
+// parseAgentURL reads the address at which agents reach a controller.
+func parseAgentURL(text string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimRight(text, "/"))
+	if err != nil || u.Hostname() == "" || u.Port() == "" || u.String() != (&url.URL{Scheme: "https", Host: u.Host}).String() {
+		return nil, errors.New("must have the form https://HOST:PORT")
+	}
+	return u, nil
+}
+
+// RunAgent runs replicas for a controller until ctx ends. They keep running, unless the cause is ErrInterrupted
+// or the host was removed.
+func RunAgent(ctx context.Context, cfg AgentConfig) error {
+	if err := cfg.validate(); err != nil {
+		return err
+	}
+	dir, err := filepath.Abs(string(cfg.DataDir))
+	if err != nil {
+		return err
+	}
+	lock, err := DataDir(dir).lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+
+	// Listening comes first, so that gateways queue during adoption and are not turned away.
+	listener, err := net.Listen("tcp", cfg.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	defer listener.Close()
+	host, err := local.Open(local.Config{Dir: filepath.Join(dir, "replicas"), Supervisor: cfg.Supervisor, Log: cfg.Log})
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+
+	err = agent.Run(ctx, agent.Config{
+		Dir: dir, Controller: cfg.Controller, JoinToken: cfg.JoinToken, Listener: listener, Address: cfg.Advertise,
+		Host: host, GPUs: cfg.GPUs, Version: cfg.Version, Log: cfg.Log,
+	})
+	if errors.Is(context.Cause(ctx), ErrInterrupted) || errors.Is(err, agent.ErrRemoved) {
+		err = errors.Join(err, stopAll(context.WithoutCancel(ctx), host, cfg.Log))
+	}
+	return err
+}

@@ -1,0 +1,255 @@
+package hosts
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+const (
+	maxPeriod    = 5 * time.Second // between an agent's reports
+	restartGrace = 2 * time.Second
+	callTimeout  = 5 * time.Second // for a call that the agent answers at once
+)
+
+// host is one machine. Fleet.mu guards all but saving and saved.
+type host struct {
+	record
+	replicas  map[string]*replica
+	link      *link // nil unless it has reported and is not lost
+	heard     time.Time
+	boot      string // with sequence, its latest report
+	sequence  uint64
+	strays    map[string]bool // what runs there and should not; true while it is being reaped
+	failing   bool            // the latest launch did not reach it
+	forgotten bool
+
+	wake chan struct{} // has tend look again
+	stop context.CancelFunc
+
+	saving sync.Mutex // guards saved, and the file
+	saved  []byte
+}
+
+// link is the way to an agent. Its calls and tunnels all end when the host is lost.
+type link struct {
+	wire.Peer
+	address string
+	tls     *tls.Config
+	ctx     context.Context
+	cancel  context.CancelFunc
+	// era rises when the agent says that it is closing. A tunnel from an earlier one takes no more requests.
+	era atomic.Int64
+}
+
+var errLost = errors.New("the host is lost")
+
+// call is a call to an agent, which ends with the link or after timeout.
+func call[In, Out any](ctx context.Context, l *link, timeout time.Duration, method wire.Method[In, Out], in In) (out Out, err error) {
+	if l == nil {
+		return out, errLost
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	defer context.AfterFunc(l.ctx, cancel)()
+	if out, err = method.Call(ctx, l.Peer, in); err != nil {
+		err = fmt.Errorf("call the agent at %s: %w", l.address, err)
+	}
+	return out, err
+}
+
+// add needs f.mu.
+func (f *Fleet) add(r record) *host {
+	ctx, cancel := context.WithCancel(f.ctx)
+	h := &host{record: r, replicas: map[string]*replica{}, strays: map[string]bool{}, wake: make(chan struct{}, 1), stop: cancel}
+	f.hosts[r.Name] = h
+	if ctx.Err() == nil {
+		f.tasks.Go(func() { f.tend(ctx, h) })
+	}
+	return h
+}
+
+// connect needs f.mu.
+func (f *Fleet) connect(h *host) {
+	h.disconnect()
+	l := &link{address: h.Address, tls: f.authority.ClientConfig(h.Name, h.PublicKey)}
+	l.Peer = wire.Peer{URL: "https://" + h.Address, Client: wire.NewClient(l.tls)}
+	l.ctx, l.cancel = context.WithCancel(f.ctx)
+	h.link = l
+}
+
+func (h *host) disconnect() {
+	if h.link != nil {
+		h.link.cancel()
+		h.link.Client.CloseIdleConnections()
+		h.link = nil
+	}
+}
+
+func (h *host) nudge() {
+	select {
+	case h.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (h *host) lostAfter() ebb.Duration { return cmp.Or(h.LostAfter, ebb.DefaultLostAfter) }
+
+func (h *host) period() time.Duration { return min(h.lostAfter().Std()/5, maxPeriod) }
+
+func (h *host) state() ebb.HostState {
+	switch {
+	case h.Lost:
+		return ebb.HostLost
+	case h.link == nil:
+		return ebb.HostInvited
+	case time.Since(h.heard) > 3*h.period():
+		return ebb.HostSilent
+	}
+	return ebb.HostOnline
+}
+
+func (h *host) describe() ebb.Host {
+	d := ebb.Host{
+		Name: ebb.KindHost.Name("", h.Name), Pool: h.Pool, Rented: h.Rented, State: h.state(), Draining: h.Leaving != "",
+		Address: h.Address, Version: h.Version, Replicas: slices.Sorted(maps.Keys(h.replicas)),
+	}
+	if h.boot != "" {
+		d.SeenTime = h.heard.UTC()
+	}
+	return d
+}
+
+// lose reports the host's replicas as exited, so that they are replaced.
+func (h *host) lose(message string) {
+	h.Lost = true
+	h.disconnect()
+	for _, r := range h.replicas {
+		r.Abandoned = true
+		r.exit(message)
+	}
+}
+
+// absorb takes in a report, unless a later one has come first. It needs Fleet.mu.
+func (h *host) absorb(report wire.Report) {
+	if h.link == nil || (report.Boot == h.boot && report.Sequence <= h.sequence) {
+		return
+	}
+	h.boot, h.sequence, h.Version, h.heard = report.Boot, report.Sequence, report.Version, time.Now()
+	if report.Closing {
+		h.link.era.Add(1)
+	}
+	for id, r := range h.replicas {
+		if status, found := report.Replicas[id]; found {
+			r.observe(status)
+		} else if !r.launching {
+			r.exit(fmt.Sprintf("its host %q has no trace of it", h.Name))
+		}
+	}
+	for id := range report.Replicas {
+		if r := h.replicas[id]; (r == nil || r.Abandoned) && !h.strays[id] {
+			h.strays[id] = false
+		}
+	}
+	h.nudge()
+}
+
+// heed takes in the report with which an agent answered a call.
+func (f *Fleet) heed(h *host, report wire.Report) {
+	f.mu.Lock()
+	h.absorb(report)
+	f.mu.Unlock()
+	f.saveOrLog(h)
+}
+
+// tend does what a host needs and no caller waits for. Each host has its own, so a slow one holds up no other.
+func (f *Fleet) tend(ctx context.Context, h *host) {
+	silence := time.NewTimer(0)
+	defer silence.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-h.wake:
+		case <-silence.C:
+		}
+		f.mu.Lock()
+		if left := h.lostAfter().Std() - time.Since(h.heard); h.link != nil && left > 0 {
+			silence.Reset(left)
+			f.startChores(h)
+		} else if h.link != nil {
+			f.cfg.Log.Warn("a host is lost", "host", h.Name, "silent_for", h.lostAfter(), "replicas", len(h.replicas))
+			h.lose(fmt.Sprintf("its host %q was not heard from for %s", h.Name, h.lostAfter()))
+			f.tasks.Go(func() { f.saveOrLog(h) })
+		}
+		f.mu.Unlock()
+	}
+}
+
+// startChores needs f.mu. A chore that fails is started again by the host's next report.
+func (f *Fleet) startChores(h *host) {
+	l := h.link
+	for id, reaping := range h.strays {
+		if !reaping {
+			h.strays[id] = true
+			f.tasks.Go(func() { f.reap(h, l, id) })
+		}
+	}
+	for _, r := range h.replicas {
+		if on := r.Logging; on != r.Told && !r.telling && !r.launching {
+			r.telling = true
+			f.tasks.Go(func() {
+				_, err := call(f.ctx, l, callTimeout, wire.SetLogging, wire.Order{ID: r.id, Logging: on})
+				f.mu.Lock()
+				defer f.mu.Unlock()
+				if r.telling = false; err == nil {
+					r.Told = on
+					h.nudge()
+				}
+			})
+		}
+	}
+}
+
+// reap ends a replica that was given up or never confirmed. No request reaches it, so it gets no grace.
+func (f *Fleet) reap(h *host, l *link, id string) {
+	_, err := call(f.ctx, l, stopAllowance, wire.Stop, wire.Order{ID: id})
+	var report wire.Report
+	if err == nil {
+		report, err = call(f.ctx, l, stopAllowance, wire.Release, wire.Order{ID: id})
+	}
+	if err == nil {
+		f.heed(h, report)
+		f.cfg.Log.Info("removed a stray replica", "host", h.Name, "replica", id)
+		defer f.capacityChanged()
+	} else if l.ctx.Err() == nil {
+		f.cfg.Log.Warn("cannot remove a stray replica", "host", h.Name, "replica", id, "error", err)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(h.strays, id)
+}
+
+// refusal says why the host takes no replica now, or is nil.
+func (h *host) refusal() error {
+	switch state := h.state(); {
+	case state == ebb.HostInvited:
+		return pool.Full("it has not joined yet")
+	case state != ebb.HostOnline:
+		return pool.Full("its agent is not heard from")
+	case h.Leaving != "":
+		return pool.Full("it is drained")
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package hosts
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+const recordSuffix = ".json"
+
+// record is what outlives the controller of a host.
+type record struct {
+	Name   string `json:"name"`
+	Pool   string `json:"pool"`
+	Rented bool   `json:"rented,omitempty"`
+
+	Tokens    map[string]time.Time `json:"tokens,omitempty"`    // when each unused one expires, by its hash
+	JoinedBy  string               `json:"joined_by,omitempty"` // the hash of the one that was used
+	PublicKey []byte               `json:"public_key,omitempty"`
+
+	Address   string       `json:"address,omitempty"` // empty until its first report
+	Version   string       `json:"version,omitempty"`
+	LostAfter ebb.Duration `json:"lost_after,omitempty"` // as of the latest launch; zero is the default
+	Lost      bool         `json:"lost,omitempty"`
+	Leaving   string       `json:"leaving,omitempty"`
+	LeaveBy   time.Time    `json:"leave_by,omitzero"`
+}
+
+// placement is what outlives the controller of a replica.
+type placement struct {
+	Pool     string `json:"pool"`
+	Replaces string `json:"replaces,omitempty"`
+	// Logging is what is wanted, and Told is what the agent has.
+	Logging bool `json:"logging"`
+	Told    bool `json:"told"`
+	// Abandoned means that it exited with its host's loss. Whatever is left of it there is a stray.
+	Abandoned bool `json:"abandoned,omitempty"`
+}
+
+// file is a host's file. It has the statuses too, so that a restart can route before any agent has reported.
+type file struct {
+	record
+	Replicas map[string]savedReplica `json:"replicas,omitempty"`
+}
+
+type savedReplica struct {
+	placement
+	Status pool.Status `json:"status"`
+}
+
+func (f *Fleet) load() error {
+	entries, err := os.ReadDir(f.cfg.Dir)
+	if err != nil {
+		return err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, entry := range entries {
+		if !strings.HasSuffix(entry.Name(), recordSuffix) {
+			continue
+		}
+		var saved file
+		path := filepath.Join(f.cfg.Dir, entry.Name())
+		data, err := os.ReadFile(path)
+		if err == nil {
+			err = json.Unmarshal(data, &saved)
+		}
+		if err != nil {
+			return fmt.Errorf("read %s: %w. Restore it, or delete it and join that host again", path, err)
+		}
+		h := f.add(saved.record)
+		h.saved = data
+		for id, s := range saved.Replicas {
+			r := &replica{id: id, placement: s.placement, host: h}
+			r.observe(s.Status)
+			f.replicas[id], h.replicas[id] = r, r
+		}
+		if h.Address != "" && !h.Lost {
+			// The silence so far was the controller's, and the agent needs a moment to find it back.
+			f.connect(h)
+			h.heard = time.Now().Add(restartGrace)
+		}
+	}
+	return nil
+}
+
+// save brings a host's file up to date. It takes f.mu.
+func (f *Fleet) save(h *host) error {
+	h.saving.Lock()
+	defer h.saving.Unlock()
+
+	f.mu.Lock()
+	now := file{h.record, map[string]savedReplica{}}
+	for id, r := range h.replicas {
+		now.Replicas[id] = savedReplica{r.placement, r.feed.Status()}
+	}
+	data, err := json.Marshal(now)
+	forgotten, current := h.forgotten, f.hosts[h.Name] == h
+	f.mu.Unlock()
+
+	path := filepath.Join(f.cfg.Dir, now.Name+recordSuffix)
+	switch {
+	case err != nil || !current:
+		return err
+	case f.ctx.Err() != nil:
+		return ebb.Errorf(ebb.Unavailable, "the controller is shutting down")
+	case forgotten:
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		delete(f.hosts, h.Name)
+		h.stop()
+		f.announce()
+	case !bytes.Equal(data, h.saved):
+		if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(f.cfg.Dir)); err != nil {
+			return fmt.Errorf("record host %q: %w", now.Name, err)
+		}
+		h.saved = data
+	}
+	return nil
+}
+
+// saveOrLog is for changes that hold whether or not they are saved. The host's next report tries again.
+func (f *Fleet) saveOrLog(h *host) {
+	if err := f.save(h); err != nil && f.ctx.Err() == nil {
+		f.cfg.Log.Error("cannot save a host", "host", h.Name, "error", err)
+	}
+}
