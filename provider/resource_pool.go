@@ -1,6 +1,8 @@
 package provider
 
 import (
+	"fmt"
+
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -11,18 +13,24 @@ import (
 )
 
 type poolState struct {
-	ID              ebb.Name             `tfsdk:"id"`
-	Name            string               `tfsdk:"name"`
-	Local           *localPoolState      `tfsdk:"local"`
-	EvictIdleAfter  timetypes.GoDuration `tfsdk:"evict_idle_after"`
-	MaxReplicas     int                  `tfsdk:"max_replicas"`
-	DCGMExporterURL string               `tfsdk:"dcgm_exporter_url"`
-	HourlyPrices    *pricesState         `tfsdk:"hourly_prices"`
+	ID              ebb.Name                `tfsdk:"id"`
+	Name            string                  `tfsdk:"name"`
+	Local           *localPoolState         `tfsdk:"local"`
+	Hosts           *hostsPoolState         `tfsdk:"hosts"`
+	ComputeEngine   *computeEnginePoolState `tfsdk:"compute_engine"`
+	EvictIdleAfter  timetypes.GoDuration    `tfsdk:"evict_idle_after"`
+	MaxReplicas     int                     `tfsdk:"max_replicas"`
+	DCGMExporterURL string                  `tfsdk:"dcgm_exporter_url"`
+	HourlyPrices    *pricesState            `tfsdk:"hourly_prices"`
 }
 
 type localPoolState struct {
 	GPUs            []string `tfsdk:"gpus"`
 	AcceleratorType string   `tfsdk:"accelerator_type"`
+}
+
+type hostsPoolState struct {
+	LostAfter timetypes.GoDuration `tfsdk:"lost_after"`
 }
 
 type pricesState struct {
@@ -45,7 +53,7 @@ func newPoolResource() resource.Resource {
 
 func poolSchema() schema.Schema {
 	return schema.Schema{
-		MarkdownDescription: "A place where replicas run: a share of the controller's machine. " +
+		MarkdownDescription: "A place where replicas run: a share of the controller's machine, your own servers (`hosts`) or rented VMs (`compute_engine`). " +
 			"The pool `" + ebb.BuiltInPool + "` exists without being declared, and declaring it changes its settings. " +
 			"Changes apply to replicas that start afterwards.",
 		Attributes: attributes{
@@ -55,6 +63,11 @@ func poolSchema() schema.Schema {
 				"gpus":             optionalStrings("GPUs by index or UUID, as `nvidia-smi -L` prints them. Defaults to all."),
 				"accelerator_type": optionalString("What to call these GPUs, in place of the model that the driver reports.", spelling(ebb.AcceleratorName)),
 			}),
+			"hosts": optionalObject("Runs replicas on the machines that have joined this pool with `ebb agent`. `hosts = {}` takes the defaults.", attributes{
+				"lost_after": optionalPeriod(fmt.Sprintf("How long a host may be silent before its replicas are replaced, from `%s` to `1h`. Defaults to `%s`.",
+					ebb.MinLostAfter, ebb.DefaultLostAfter)),
+			}),
+			"compute_engine": computeEnginePoolAttribute(),
 			"evict_idle_after": optionalPeriod("Lets a deploy or wake that finds the pool full take the longest-idle scale-to-zero deployment to zero, " +
 				"once that one has had no request for this long. Defaults to never."),
 			"max_replicas":      optionalCount("The pool's size. Defaults to no limit."),
@@ -70,7 +83,9 @@ func poolSchema() schema.Schema {
 func (p poolState) toAPI() ebb.Pool {
 	return ebb.Pool{
 		Name: ebb.KindPool.Name("", p.Name), EvictIdleAfter: toDuration(p.EvictIdleAfter),
-		Local: (*ebb.LocalPool)(p.Local), MaxReplicas: p.MaxReplicas,
+		Hosts:         convert(p.Hosts, func(h hostsPoolState) ebb.HostsPool { return ebb.HostsPool{LostAfter: toDuration(h.LostAfter)} }),
+		ComputeEngine: convert(p.ComputeEngine, computeEnginePoolState.toAPI),
+		Local:         (*ebb.LocalPool)(p.Local), MaxReplicas: p.MaxReplicas,
 		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*ebb.Prices)(p.HourlyPrices),
 	}
 }
@@ -78,7 +93,9 @@ func (p poolState) toAPI() ebb.Pool {
 func poolFromAPI(p ebb.Pool) poolState {
 	return poolState{
 		ID: p.Name, Name: p.Name.ID(), EvictIdleAfter: fromDuration(p.EvictIdleAfter),
-		Local: (*localPoolState)(p.Local), MaxReplicas: p.MaxReplicas,
+		Hosts:         convert(p.Hosts, func(h ebb.HostsPool) hostsPoolState { return hostsPoolState{LostAfter: fromDuration(h.LostAfter)} }),
+		ComputeEngine: convert(p.ComputeEngine, computeEnginePoolFromAPI),
+		Local:         (*localPoolState)(p.Local), MaxReplicas: p.MaxReplicas,
 		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*pricesState)(p.HourlyPrices),
 	}
 }
