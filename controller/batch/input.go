@@ -60,14 +60,14 @@ func (j *job) firstSurvey(ctx context.Context) (survey ebb.BatchSurvey, err erro
 	if j.spec.Stats.Incomplete == 0 {
 		return survey, ebb.Errorf(ebb.InvalidArgument, "the input has no rows: %.300q", j.spec.Input.URIs[:min(len(j.spec.Input.URIs), 3)])
 	}
-	survey.NumberColumns = counter.NumberColumns()
+	survey.Columns = counter.Types()
 	return survey, j.Service.Store.Write(ctx, func(tx *store.Tx) error {
 		return cmp.Or(store.BatchSurveys.Put(tx, j.name, survey), j.write(tx))
 	})
 }
 
 func (j *job) format(survey ebb.BatchSurvey) rows.Format {
-	return rows.Format{Input: j.spec.Input, Instance: j.spec.Instance, NumberColumns: survey.NumberColumns}
+	return rows.Format{Input: j.spec.Input, Instance: j.spec.Instance, Columns: survey.Columns}
 }
 
 // remaining returns the files that hold rows after the first done, and how many to skip in the first of them.

@@ -98,7 +98,8 @@ func TestOnlyTheRowsAtFaultGetErrors(t *testing.T) {
 			echo(w, request{Instances: append(r.Instances, []byte("0"))})
 		},
 			"2 predictions for 1 instances"},
-		"not JSON": {func(_ *world, w http.ResponseWriter, _ request) { fmt.Fprint(w, `{"predictions": [NaN]}`) }, "not JSON"},
+		"not JSON":   {func(_ *world, w http.ResponseWriter, _ request) { fmt.Fprint(w, `{"predictions": [NaN]}`) }, "not JSON"},
+		"not a list": {func(_ *world, w http.ResponseWriter, _ request) { fmt.Fprint(w, `{"predictions": 1}`) }, "not JSON such as"},
 		"broken reply": {func(_ *world, w http.ResponseWriter, _ request) {
 			w.Header().Set("Content-Length", "100")
 			fmt.Fprint(w, `{"predictions": [1]}`)

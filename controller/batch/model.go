@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/gjson"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/batch/rows"
@@ -31,7 +32,7 @@ const (
 // result is a row and what became of it.
 type result struct {
 	rows.Row
-	prediction json.RawMessage
+	prediction string // JSON
 	failure    *ebb.Error
 }
 
@@ -176,17 +177,22 @@ func (r *reply) assign(batch []*result) *ebb.Error {
 	if r.status != http.StatusOK {
 		return ebb.Errorf(codeOf(r.status), "the request failed with HTTP %d: %s", r.status, r.excerpt())
 	}
-	var envelope struct {
-		Predictions []json.RawMessage `json:"predictions"`
-	}
-	if err := json.Unmarshal(r.body.Bytes(), &envelope); err != nil || envelope.Predictions == nil {
+	// One pass checks the reply and puts it on a single line. The predictions are then only cut out of it.
+	var compact bytes.Buffer
+	err := json.Compact(&compact, r.body.Bytes())
+	list := gjson.GetBytes(compact.Bytes(), "predictions")
+	if err != nil || !list.IsArray() {
 		return ebb.Errorf(ebb.Internal, `the model's reply is not JSON such as {"predictions": […]}: %s`, r.excerpt())
 	}
-	if len(envelope.Predictions) != len(batch) {
-		return ebb.Errorf(ebb.Internal, "the model returned %d predictions for %d instances", len(envelope.Predictions), len(batch))
+	predictions := make([]string, 0, len(batch))
+	for _, prediction := range list.ForEach {
+		predictions = append(predictions, prediction.Raw)
+	}
+	if len(predictions) != len(batch) {
+		return ebb.Errorf(ebb.Internal, "the model returned %d predictions for %d instances", len(predictions), len(batch))
 	}
 	for i, row := range batch {
-		row.prediction = envelope.Predictions[i]
+		row.prediction = predictions[i]
 	}
 	return nil
 }

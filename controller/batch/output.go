@@ -168,7 +168,7 @@ func (r result) encode(line *bytes.Buffer) {
 	}
 	if r.failure == nil {
 		line.WriteString(`"prediction":`)
-		_ = json.Compact(line, r.prediction) // it was parsed out of the reply
+		line.WriteString(r.prediction)
 		line.WriteString("}\n")
 		return
 	}

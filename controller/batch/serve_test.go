@@ -131,24 +131,27 @@ func TestAPIShowsJobsAndHidesWhatTheyOwn(t *testing.T) {
 
 // BenchmarkJob times whole jobs, from submission to end, on a real controller and two replicas that echo.
 func BenchmarkJob(b *testing.B) {
-	for _, format := range []string{ebb.FormatJSONL, ebb.FormatCSV} {
+	for _, c := range []struct{ name, format, key string }{{"jsonl", ebb.FormatJSONL, ""}, {"keyed", ebb.FormatJSONL, "id"}, {"csv", ebb.FormatCSV, ""}} {
+		format, key := c.format, c.key
 		header, row := "", `{"id": %d, "score": 0.25, "text": %q}`+"\n"
 		if format == ebb.FormatCSV {
 			header, row = "id,score,text\n", "%d,0.25,%q\n"
 		}
 		for _, rows := range []int{10_000, 100_000, 1_000_000} {
-			b.Run(fmt.Sprintf("%s/%d", format, rows), func(b *testing.B) {
+			b.Run(fmt.Sprintf("%s/%d", c.name, rows), func(b *testing.B) {
 				c, dir, text := rigtest.Start(b), b.TempDir(), []byte(header)
 				for i := range rows {
 					text = fmt.Appendf(text, row, i, "The quick brown fox jumps over the lazy dog, and then it does so again.")
 				}
 				job := echoJob(c.Model("echo"), format, write(b, filepath.Join(dir, "in"), string(text)), ebb.LocalDisk+ebb.URI(dir))
-				job.StartingReplicaCount = 2
-				peak := watchMemory(b, c.Process.PID())
+				job.StartingReplicaCount, job.Instance.KeyField = 2, key
+				controller := &process.Process{Pid: int32(c.Process.PID())}
+				peak := watchMemory(b, controller)
 				for b.Loop() {
 					equal(b, await(b, c, submit(b, c, job), ebb.JobSucceeded).Stats.Successful, int64(rows))
 				}
-				b.ReportMetric(float64(rows*b.N)/b.Elapsed().Seconds(), "rows/s")
+				cpu := rigtest.Must(controller.Times())(b)
+				b.ReportMetric((cpu.User+cpu.System)/float64(b.N), "controller-cpu-s/op")
 				b.ReportMetric(float64(peak())/(1<<20), "peak-MiB")
 			})
 		}
@@ -156,12 +159,12 @@ func BenchmarkJob(b *testing.B) {
 }
 
 // watchMemory samples a process's resident size until the returned function is called for the highest.
-func watchMemory(b *testing.B, pid int) func() uint64 {
+func watchMemory(b *testing.B, p *process.Process) func() uint64 {
 	peak := make(chan uint64)
 	go func() {
 		var highest uint64
 		for tick := time.Tick(5 * time.Millisecond); ; {
-			if info, err := (&process.Process{Pid: int32(pid)}).MemoryInfo(); err == nil {
+			if info, err := p.MemoryInfo(); err == nil {
 				highest = max(highest, info.RSS)
 			}
 			select {

@@ -285,9 +285,21 @@ type Part struct {
 
 // BatchSurvey is what a first reading of a job's input found. It fixes the files and their contents.
 type BatchSurvey struct {
-	Files         []InputFile `json:"files"`
-	NumberColumns []string    `json:"number_columns,omitempty"` // of CSV
+	Files   []InputFile `json:"files"`
+	Columns ColumnTypes `json:"columns,omitempty"`
 }
+
+// ColumnTypes says what each column of CSV is sent as. One that it leaves out is text.
+type ColumnTypes map[string]ColumnType
+
+// ColumnType is a type of JSON value.
+type ColumnType string
+
+// The types of a column that is not text.
+const (
+	NumberColumn  ColumnType = "number"
+	BooleanColumn ColumnType = "boolean"
+)
 
 // InputFile is one file of a survey.
 type InputFile struct {

@@ -38,8 +38,7 @@ func (r Row) Source() string { return fmt.Sprintf("%s:%d", r.File, r.Line) }
 type Format struct {
 	Input    ebb.BatchInput
 	Instance ebb.InstanceConfig
-	// NumberColumns are what the Survey of all the files found.
-	NumberColumns []string
+	Columns  ebb.ColumnTypes // as the Survey of all the files found them
 }
 
 // Read returns a file's rows after the first skip. The same bytes always give the same rows. An error ends them.

@@ -38,7 +38,7 @@ func read(t *testing.T, format rows.Format, files ...string) (got []string, err 
 			return nil, err
 		}
 	}
-	format.NumberColumns = survey.NumberColumns()
+	format.Columns = survey.Types()
 	for i, text := range files {
 		for row, err := range format.Read(ebb.URI(fmt.Sprint("f", i+1)), strings.NewReader(text), 0) {
 			switch {
@@ -104,6 +104,7 @@ func TestInstanceConfigShapesRows(t *testing.T) {
 		expect(t, jsonl(config), `{"id": 12, "b": "x", "a": 2.0}`, want)
 		expect(t, csv(config, ebb.CSVOptions{}), "id,b,a\n12,x,2.0", want)
 	}
+	expect(t, jsonl(ebb.InstanceConfig{KeyField: "é"}), `{"a\"": {"é": "}"}, "\u00e9": 1e999, "b": null}`, `1e999={"a\"":{"é":"}"},"b":null}`)
 	expect(t, jsonl(ebb.InstanceConfig{KeyField: "id"}), "[1]\n{}", "f1:1 the line is not a JSON object", `f1:2 the row has no field "id"`)
 }
 
@@ -119,6 +120,9 @@ func TestFieldsThatAreNotSentStayWithTheRow(t *testing.T) {
 }
 
 func TestEachColumnHasOneType(t *testing.T) {
+	expect(t, plainCSV, "ok,word\nTrue,true\nFALSE,a\n,b\nmaybe,c\n",
+		`[true,"true"]`, `[false,"a"]`, `[null,"b"]`, `f1:5 column "ok" holds booleans, and "maybe"`)
+	expect(t, plainCSV, "sparse,region\nNA,NA\nNA,NA\n7,EU\n", `f1:2 column "sparse" holds numbers`, `f1:3 column "sparse"`, `[7,"EU"]`)
 	expect(t, plainCSV, "text,n,zip\nhello,1,\"12345\"\n42,,\"02134\"\nbye,n/a,\nx,3,\n",
 		`["hello",1,"12345"]`, `["42",null,"02134"]`, `f1:4 column "n" holds numbers, and "n/a"`, `["x",3,""]`)
 	expect(t, csv(ebb.InstanceConfig{}, ebb.CSVOptions{Delimiter: ";"}), "a;b\n1,5;x\n", `f1:2 column "a" holds numbers, and "1,5"`)
@@ -158,6 +162,9 @@ func TestAnAmbiguousFileIsRefusedWithTheReason(t *testing.T) {
 		if _, err := read(t, plainCSV, files...); ebb.CodeOf(err) != ebb.InvalidArgument || !strings.Contains(err.Error(), says) {
 			t.Errorf("%q gave %v, want %q", files, err, says)
 		}
+	}
+	if _, err := read(t, plainJSONL, "[\n  1,\n  2\n]\n"); !strings.Contains(fmt.Sprint(err), "f1:1: this is JSON spread over several lines") {
+		t.Errorf("got %v", err)
 	}
 	_, err := read(t, csv(ebb.InstanceConfig{ExcludedFields: []string{"lable"}}, ebb.CSVOptions{}), "label,a\n1,2\n")
 	if !strings.Contains(fmt.Sprint(err), `the column "lable", which is not in the header`) {

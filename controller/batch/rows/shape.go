@@ -1,19 +1,20 @@
 package rows
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // field is a member of a JSON object, or a cell of CSV.
 type field struct {
-	name  string
-	value json.RawMessage
+	name              string
+	quotedName, value json.RawMessage
 }
 
 // shape applies an ebb.InstanceConfig.
@@ -73,7 +74,7 @@ func (s shape) join(fields []field) json.RawMessage {
 			out = append(out, ',')
 		}
 		if s.Type != ebb.InstanceArray {
-			out = append(append(out, quote(f.name)...), ':')
+			out = append(append(out, f.quotedName...), ':')
 		}
 		out = append(out, f.value...)
 	}
@@ -90,16 +91,8 @@ func splitObject(value json.RawMessage) (fields []field, err error) {
 	if value[0] != '{' {
 		return nil, errors.New("the line is not a JSON object, which instance_config needs")
 	}
-	decoder := json.NewDecoder(bytes.NewReader(value))
-	_, err = decoder.Token()
-	for err == nil && decoder.More() {
-		var name json.Token
-		if name, err = decoder.Token(); err == nil {
-			var f field
-			f.name, _ = name.(string)
-			err = decoder.Decode(&f.value)
-			fields = append(fields, f)
-		}
+	for name, member := range gjson.ParseBytes(value).ForEach {
+		fields = append(fields, field{name.Str, json.RawMessage(name.Raw), json.RawMessage(member.Raw)})
 	}
-	return fields, err
+	return fields, nil
 }

@@ -3,7 +3,6 @@ package rows
 import (
 	"errors"
 	"io"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,8 +21,9 @@ type Survey struct {
 
 // tally counts the cells of a column that are not empty.
 type tally struct {
-	numbers, texts int64
-	misspelt       int64 // numbers that JSON does not accept, which their rows will report
+	numbers, booleans, texts int64
+	missing                  int64 // words for "no value", which say nothing of the type
+	misspelt                 int64 // numbers that JSON does not accept, which their rows will report
 }
 
 // Add reads a file, and returns how many rows it has.
@@ -39,12 +39,23 @@ func (s *Survey) Add(file ebb.URI, content io.Reader) (rows int64, err error) {
 		}
 		if rows++; isTable && t.problem == nil {
 			err = s.count(t)
+		} else if j, ok := src.(*jsonLines); ok && rows == 1 {
+			err = checkFirstLine(file, j.lines)
 		}
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return rows, err
+}
+
+// checkFirstLine refuses indented JSON, some of whose lines would pass for instances.
+func checkFirstLine(file ebb.URI, first *lines) error {
+	if text := excerpt(first.text); text == "[" || text == "{" {
+		return ebb.Errorf(ebb.InvalidArgument, "%s:%d: this is JSON spread over several lines, and JSON Lines has a whole instance on each. "+
+			"`jq -c '.[]'` converts a list.", file, first.number)
+	}
+	return nil
 }
 
 // checkColumns refuses files whose arrays would hold different things at one position.
@@ -67,6 +78,8 @@ func (s *Survey) checkColumns(t *table) error {
 // misspeltNumber matches numbers as people and spreadsheets write them: "1,5", "1,234.50", ".5", "$12", "(3)", "7%".
 var misspeltNumber = regexp.MustCompile(`^[-+−(]?[$€£]? ?-?([1-9]\d{0,2}([,.'’ \x{a0}\x{202f}]\d{3})+([.,]\d+)?|(0|[1-9]\d*)([.,]\d*)?|[.,]\d+)` +
 	`[ \x{a0}]?[%€)-]?$`)
+
+var missingValues = []string{"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", `\N`, "-", "?"}
 
 func (s *Survey) count(t *table) error {
 	allQuoted := !slices.ContainsFunc(t.cells, func(c cell) bool { return !c.quoted && c.text != "" })
@@ -92,6 +105,10 @@ func (s *Survey) count(t *table) error {
 		case number && allQuoted && col.sent && n.texts == 0:
 			return t.refuse("every cell is in quotes, so %q in column %q may be a number or text. "+
 				"List the column in number_columns or text_columns of input_config.csv.", c.text, col.name)
+		case !c.quoted && isBoolean(c.text):
+			n.booleans++
+		case slices.Contains(missingValues, c.text):
+			n.missing++
 		case !number && len(c.text) < 40 && (!c.quoted || strings.Contains(c.text, ",")) && misspeltNumber.MatchString(c.text):
 			n.misspelt++
 		default:
@@ -101,15 +118,21 @@ func (s *Survey) count(t *table) error {
 	return nil
 }
 
-// NumberColumns returns the columns that the job says are numbers, and those in which at least half the cells are.
+// Types gives a column the type that the job names, or else the one that at least half of its values have.
 // A key is a number only if all of them are.
-func (s *Survey) NumberColumns() []string {
-	names := slices.Clone(s.Input.CSV.NumberColumns)
-	for _, name := range slices.Sorted(maps.Keys(s.tallies)) {
-		n := s.tallies[name]
-		if n.numbers+n.misspelt >= n.texts && (name != s.Instance.KeyField || n.texts+n.misspelt == 0) {
-			names = append(names, name)
+func (s *Survey) Types() ebb.ColumnTypes {
+	types := ebb.ColumnTypes{}
+	for name, n := range s.tallies {
+		switch numeric := n.numbers + n.misspelt; {
+		case name == s.Instance.KeyField && *n != (tally{numbers: n.numbers}):
+		case numeric > 0 && numeric >= n.texts+n.booleans:
+			types[name] = ebb.NumberColumn
+		case n.booleans > 0 && n.booleans >= n.texts+numeric:
+			types[name] = ebb.BooleanColumn
 		}
 	}
-	return names
+	for _, name := range s.Input.CSV.NumberColumns {
+		types[name] = ebb.NumberColumn
+	}
+	return types
 }

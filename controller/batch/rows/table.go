@@ -21,8 +21,10 @@ type table struct {
 }
 
 type column struct {
-	name         string // empty for the one that a delimiter at the end of each line makes
-	sent, number bool
+	name       string // empty for the one that a delimiter at the end of each line makes
+	quotedName json.RawMessage
+	sent       bool
+	holds      ebb.ColumnType
 }
 
 func openTable(f Format, file ebb.URI, content io.Reader) (*table, error) {
@@ -34,14 +36,14 @@ func openTable(f Format, file ebb.URI, content io.Reader) (*table, error) {
 	if err := t.checkHeader(); err != nil {
 		return nil, err
 	}
-	numbers, names := setOf(f.NumberColumns), map[string]bool{}
+	names := map[string]bool{}
 	for _, c := range t.cells {
 		name := strings.TrimSpace(c.text)
 		if name != "" && names[name] {
 			return nil, t.refuse("the header names two columns %q. Rename one; if this row is not the header, put the header first.", name)
 		}
 		names[name] = true
-		t.columns = append(t.columns, column{name, t.shape.sends(name), numbers[name]})
+		t.columns = append(t.columns, column{name, quote(name), t.shape.sends(name), f.Columns[name]})
 	}
 	config, options := f.Instance, f.Input.CSV
 	for _, name := range slices.Concat([]string{config.KeyField}, config.IncludedFields, config.ExcludedFields, options.TextColumns, options.NumberColumns) {
@@ -50,14 +52,6 @@ func openTable(f Format, file ebb.URI, content io.Reader) (*table, error) {
 		}
 	}
 	return t, nil
-}
-
-func setOf(names []string) map[string]bool {
-	set := map[string]bool{}
-	for _, name := range names {
-		set[name] = true
-	}
-	return set
 }
 
 func (t *table) checkHeader() error {
@@ -111,7 +105,7 @@ func (t *table) row() Row {
 			continue
 		}
 		value, err := col.convert(t.cells[i].text)
-		t.fields, row.Problem = append(t.fields, field{col.name, value}), cmp.Or(row.Problem, err)
+		t.fields, row.Problem = append(t.fields, field{col.name, col.quotedName, value}), cmp.Or(row.Problem, err)
 	}
 	var err error
 	row.Instance, row.Key, err = t.shape.apply(t.fields)
@@ -123,17 +117,23 @@ func (t *table) row() Row {
 }
 
 func (c column) convert(text string) (json.RawMessage, error) {
-	switch number := strings.TrimSpace(text); {
-	case !c.number:
-	case number == "":
+	switch value := strings.TrimSpace(text); {
+	case c.holds == "":
+	case value == "":
 		return json.RawMessage("null"), nil
-	case isNumber(number):
-		return json.RawMessage(number), nil
+	case c.holds == ebb.BooleanColumn && isBoolean(value):
+		return json.RawMessage(strings.ToLower(value)), nil
+	case c.holds == ebb.NumberColumn && isNumber(value):
+		return json.RawMessage(value), nil
 	case c.sent:
-		return quote(text), fmt.Errorf("column %q holds numbers, and %.40q is not one such as -1234.5. "+
-			"Correct it, or list the column in input_config.csv.text_columns", c.name, text)
+		return quote(text), fmt.Errorf("column %q holds %ss, and %.40q is not one as JSON writes them. "+
+			"Correct it, leave it empty for null, or list the column in input_config.csv.text_columns", c.name, c.holds, text)
 	}
 	return quote(text), nil
+}
+
+func isBoolean(text string) bool {
+	return strings.EqualFold(text, "true") || strings.EqualFold(text, "false")
 }
 
 // isNumber reports whether text is a number as JSON writes them.
