@@ -33,6 +33,8 @@ type fakeBucket struct {
 	requests int
 	// cutRead is the number of the download that breaks off halfway.
 	reads, cutRead int
+	// stored, if set, is called between storing an object and saying so.
+	stored func(key string)
 }
 
 // start returns the environment that sends the drivers, and any search for credentials, to the fake.
@@ -84,7 +86,9 @@ func (f *fakeBucket) store(key string, content io.Reader) {
 	if err != nil {
 		f.t.Error(err)
 	}
-	f.objects[key] = string(data)
+	if f.objects[key] = string(data); f.stored != nil {
+		f.stored(key)
+	}
 }
 
 func (f *fakeBucket) remove(w http.ResponseWriter, r *http.Request) {
@@ -167,4 +171,35 @@ func TestBucketsAreReadAndWrittenThroughTheRealDrivers(t *testing.T) {
 			equal(t, job.Error.Code, ebb.NotFound)
 		})
 	}
+}
+
+func TestControllerKilledWhilePublishingWritesEachFileOnce(t *testing.T) {
+	t.Parallel()
+	uploaded, killed := make(chan string, 1), make(chan struct{})
+	fake := &fakeBucket{t: t, objects: map[string]string{"in": numbers(100) + "{oops\n"}}
+	fake.stored = func(key string) {
+		if strings.HasSuffix(key, "errors_0001.jsonl") {
+			fake.stored = nil
+			uploaded <- key
+			<-killed
+		}
+	}
+	c := rigtest.StartWithEnv(t, fake.start())
+	job := submit(t, c, echoJob(c.Model("echo"), ebb.FormatJSONL, "s3://data/in", "s3://data/out"))
+	var errorsFile string
+	select {
+	case errorsFile = <-uploaded:
+	case <-time.After(rigtest.Patience):
+		t.Error("nothing was uploaded")
+	}
+	c.Stop(os.Kill)
+	close(killed)
+	c.Resume()
+
+	_, folder := await(t, c, job, ebb.JobPartiallySucceeded).OutputDirectory.Split()
+	fake.look(func() {
+		equal(t, fake.keys("out"), []string{errorsFile, folder + "/predictions_0001.jsonl"})
+		equal(t, fake.objects[folder+"/predictions_0001.jsonl"], strings.Join(echoed(100), "\n")+"\n")
+		equal(t, strings.Count(fake.objects[errorsFile], "\n"), 1)
+	})
 }

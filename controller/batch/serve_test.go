@@ -114,6 +114,7 @@ func TestAPIShowsJobsAndHidesWhatTheyOwn(t *testing.T) {
 	job := all[0]
 
 	expect(http.MethodGet, rigtest.Here+"/endpoints", "", http.StatusOK, `"items":[]`)
+	equal(t, rigtest.Must(c.Predict(job.Name, `{"instances": [1]}`))(t).Status, http.StatusNotFound)
 	expect(http.MethodPut, job.Name, body(`, "display_name": "nightly", "batch_size": 64`), http.StatusOK, "nightly")
 	expect(http.MethodPut, job.Name, body(`, "batch_size": 65`), http.StatusBadRequest, "Submit a new job")
 	rigtest.Eventually(t, func() error {

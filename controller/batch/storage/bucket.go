@@ -6,6 +6,7 @@ import (
 	"io"
 	"path"
 	"strings"
+	"time"
 
 	"gocloud.dev/blob"
 	_ "gocloud.dev/blob/gcsblob" // gs://
@@ -13,6 +14,9 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
+
+// uploadTimeout keeps a bucket that never answers from holding a job open for ever.
+const uploadTimeout = 10 * time.Minute
 
 type bucket struct {
 	*blob.Bucket
@@ -47,6 +51,8 @@ func (b bucket) open(ctx context.Context, key string) (io.ReadCloser, error) {
 }
 
 func (b bucket) put(ctx context.Context, key string, content io.Reader) error {
+	ctx, cancel := context.WithTimeout(ctx, uploadTimeout)
+	defer cancel()
 	return b.Upload(ctx, key, content, &blob.WriterOptions{ContentType: "application/jsonl"})
 }
 
