@@ -17,7 +17,7 @@ import (
 
 // newHandler puts the gateway, the API and the metrics on one port. Only the health checks need no token.
 func newHandler(
-	serving context.Context, cfg Config, svc *service.Service, predictions http.Handler, tokens *auth.Authenticator, metrics prometheus.Gatherer,
+	serving context.Context, cfg Config, svc *service.Service, gw *gateway.Gateway, tokens *auth.Authenticator, metrics prometheus.Gatherer,
 ) http.Handler {
 	guard := func(next http.Handler) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
@@ -34,6 +34,8 @@ func newHandler(
 			next.ServeHTTP(w, r.WithContext(ctx))
 		}
 	}
+	// A request that is still held when the grace period ends is told to come back, and not just cut off.
+	context.AfterFunc(serving, func() { time.AfterFunc(shutdownGrace-time.Second, gw.Close) })
 	// Nothing is served before adoption has finished, so a controller that answers is also ready.
 	healthy := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
 
@@ -46,7 +48,7 @@ func newHandler(
 	// Predictions bypass the mux, which would clean and redirect their paths.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if gateway.Serves(r.URL.Path) {
-			predictions.ServeHTTP(w, r)
+			gw.ServeHTTP(w, r)
 		} else {
 			gateway.ExpectBody(w, r, time.Now())
 			mux.ServeHTTP(w, r)

@@ -226,6 +226,12 @@ func (b *backend) free(s *server) {
 	b.dispatch()
 }
 
+func (b *backend) size() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.ready)
+}
+
 func (b *backend) demand() Demand {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -39,6 +39,7 @@ func (b *backend) judge(s *server, err error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.unprobe = cancel
+	s.prefixes = nil // a server that comes back has probably started afresh
 	b.meters.ejections.Inc()
 	b.regroup()
 	go b.probe(ctx, s)

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -53,7 +52,7 @@ func (c *call) forward(s *server) error {
 		c.body.release() // a stream can outlast its prompt by many minutes
 	}
 
-	stamped := c.envelope && reply.Status == http.StatusOK && !bytes.HasPrefix(reply.ContentType(), []byte("text/event-stream"))
+	stamped := c.envelope && reply.Status == http.StatusOK && !isStream(reply.ContentType())
 	if stamped || !limits.Streaming || limits.ReplyBytes > 0 {
 		return c.relayWhole(s, reply, stamped)
 	}

@@ -26,8 +26,8 @@ const (
 	DefaultQueueBytes    = ebb.MaxRequestBytes
 )
 
-// maxAttempts bounds how many replicas a request may fail to reach.
-const maxAttempts = 16
+// spareAttempts is how often a request may fail to reach a replica, beyond once for each that there is.
+const spareAttempts = 8
 
 // Config sets up a Gateway.
 type Config struct {
@@ -179,7 +179,7 @@ func (b *backend) serve(c *call) (err error) {
 			return err
 		}
 	}
-	for range maxAttempts {
+	for attempts := 1; ; attempts++ {
 		var s *server
 		if s, err = b.acquire(c); err != nil {
 			return err
@@ -187,8 +187,10 @@ func (b *backend) serve(c *call) (err error) {
 		if err = b.try(c, s); !errors.Is(err, upstream.ErrUnreached) {
 			return err
 		}
+		if attempts > b.size()+spareAttempts {
+			return retryLater(0, ebb.Unavailable, "deployed model %s is %v", b.name.ID(), err)
+		}
 	}
-	return retryLater(0, ebb.Unavailable, "deployed model %s is %v", b.name.ID(), err)
 }
 
 func (b *backend) try(c *call, s *server) (err error) {

@@ -47,6 +47,12 @@ func opensWith(text []byte, tokens ...string) bool {
 	return true
 }
 
+// isStream reports whether a Content-Type is that of a series of messages, which is never one :predict reply.
+func isStream(contentType []byte) bool {
+	has := func(word string) bool { return bytes.Contains(contentType, []byte(word)) }
+	return string(contentType) != jsonType && (has("event-stream") || has("ndjson") || has("jsonl"))
+}
+
 // stamp is what Vertex AI adds to a reply to say who answered.
 type stamp struct {
 	endpoint, deployment, model, version []string // header values
@@ -103,7 +109,7 @@ func dropStampFields(object []byte) []byte {
 		}
 		return true
 	})
-	if !dropped {
+	if !dropped || !json.Valid(object) { // or what follows a flaw would be lost
 		return object
 	}
 	return append(bytes.TrimSuffix(kept, []byte(",")), '}')

@@ -1,11 +1,13 @@
 package upstream
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httputil"
+	"net/textproto"
 	"slices"
 
 	"github.com/valyala/fasthttp"
@@ -54,12 +56,12 @@ func (r *Reply) readHeader(method string) error {
 // ContentType returns the value of that header.
 func (r *Reply) ContentType() []byte { return r.header.ContentType() }
 
-// CopyHeader adds the end-to-end headers to h, except for Date, which the next server writes anew.
+// CopyHeader adds the end-to-end headers to h.
 func (r *Reply) CopyHeader(h http.Header) {
 	var connection []string
 	n := 0
 	for name, value := range r.header.All() {
-		if string(name) == "Date" || string(name) == "Content-Length" {
+		if string(name) == "Content-Length" { // it would spoil the cache for nothing
 			continue
 		}
 		if n == len(r.fields) {
@@ -124,15 +126,11 @@ func (r *Reply) readTrailer() error {
 		_, _ = r.conn.in.Discard(2) // they are buffered
 		return io.EOF
 	}
-	var trailer fasthttp.ResponseHeader
-	trailer.SetNoDefaultContentType(true)
-	if trailer.ReadTrailer(r.conn.in) != nil {
+	trailer, err := textproto.NewReader(bufio.NewReader(io.LimitReader(r.conn.in, maxReplyHeader))).ReadMIMEHeader()
+	if err != nil {
 		return io.ErrUnexpectedEOF
 	}
-	r.Trailer = http.Header{}
-	for name, value := range trailer.All() {
-		r.Trailer.Add(string(name), string(value))
-	}
+	r.Trailer = http.Header(trailer)
 	return io.EOF
 }
 

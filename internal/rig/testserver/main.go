@@ -28,6 +28,7 @@ var (
 	daemon     = flag.String("daemon", "", "leave a daemon behind, which writes its process ID to this file")
 	isDaemon   = flag.Bool("is-daemon", false, "be that daemon")
 	flood      = flag.Int("flood", 0, "log this many megabytes at the start")
+	sink       = flag.Bool("sink", false, "discard each body unparsed, and reply with as many bytes as the header Reply-Bytes says")
 )
 
 func main() {
@@ -65,7 +66,7 @@ func main() {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+os.Getenv("AIP_HEALTH_ROUTE"), health)
 	if route := os.Getenv("AIP_PREDICT_ROUTE"); route != "" {
-		mux.HandleFunc("POST "+route, predict)
+		mux.HandleFunc("POST "+route, handler())
 	}
 	log.Print("listening")
 	check((&http.Server{Addr: "127.0.0.1:" + os.Getenv("AIP_HTTP_PORT"), Handler: mux, ReadHeaderTimeout: time.Minute}).ListenAndServe())
@@ -77,14 +78,22 @@ func health(w http.ResponseWriter, _ *http.Request) {
 	}
 }
 
-// predict echoes the instances, and says who answered.
+func handler() http.HandlerFunc {
+	if *sink {
+		return swallow
+	}
+	return predict
+}
+
+// predict echoes the instances and says who answered, or streams events if asked to.
 func predict(w http.ResponseWriter, r *http.Request) {
 	var request struct {
 		Instances  []json.RawMessage
 		Parameters struct {
 			Arrived string // a cue to give on arrival
-			Await   string // a cue to wait for before answering
+			Await   string // a cue to wait for before answering, or after a stream's first event
 			Log     string
+			script
 		}
 	}
 	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
@@ -97,6 +106,10 @@ func predict(w http.ResponseWriter, r *http.Request) {
 	}
 	if p.Arrived != "" {
 		check(os.WriteFile(p.Arrived, []byte(strconv.Itoa(os.Getpid())), 0o600))
+	}
+	if p.Events > 0 {
+		p.stream(w, r, p.Await)
+		return
 	}
 	await(p.Await)
 
