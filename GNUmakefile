@@ -7,7 +7,7 @@ BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
 PLUGIN := ebb-serving/ebb/$(VERSION)/$(shell go env GOOS)_$(shell go env GOARCH)
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: build install demo test lint cross docs
+.PHONY: build install demo test test-llama bench lint cross docs
 
 build:
 	$(BUILD) -o bin/ebb ./controller/cmd/ebb
@@ -33,9 +33,17 @@ demo: build
 test:
 	go test -race -count=1 -timeout 30m ./...
 
+# OpenAI's own client against the real llama-server, with a model that is generated on the spot.
+test-llama:
+	go test -tags llama -count=1 -timeout 20m ./internal/llamatest
+
+# Needs Linux and two idle cores. TRACES is the folder with the Mooncake trace, and BENCH picks benchmarks by name.
+bench:
+	@cd internal/bench && TRACES="$(abspath $(TRACES))" go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 20m
+
 lint:
-	go vet ./...
-	lint=$$($(GET) golangci-lint) && "$$lint" run
+	go vet -tags llama ./...
+	lint=$$($(GET) golangci-lint) && "$$lint" run --build-tags llama
 	terraform=$$($(GET) terraform) && "$$terraform" fmt -check -diff -recursive examples
 
 cross:

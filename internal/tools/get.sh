@@ -39,5 +39,9 @@ case ${1:-} in
   golangci-lint) have golangci-lint || from_conda golangci-lint golangci-lint=2.12.2 ||
     from_go golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
   tfplugindocs) have tfplugindocs || from_go tfplugindocs github.com/hashicorp/terraform-plugin-docs/cmd/tfplugindocs@v0.25.0 ;;
-  *) echo "usage: $0 terraform|terraform-only|golangci-lint|tfplugindocs" >&2; exit 2 ;;
+  traefik | wrk) have "$1" || from_conda "$1" "$1" ;;
+  # Debian keeps nginx off an ordinary user's PATH.
+  nginx) PATH=$PATH:/usr/sbin && have nginx || from_conda nginx nginx ;;
+  llama-server) have llama-server || from_conda llama-server 'llama.cpp=*=cpu*' ;;
+  *) echo "usage: $0 terraform|terraform-only|golangci-lint|tfplugindocs|traefik|wrk|nginx|llama-server" >&2; exit 2 ;;
 esac || { echo "Cannot find or install $1. Put it on PATH and try again." >&2; exit 1; }
