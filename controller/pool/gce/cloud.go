@@ -36,6 +36,11 @@ type cloud struct {
 var errNoCredentials = errors.New("the controller has no usable Google credentials. " +
 	"Set GOOGLE_APPLICATION_CREDENTIALS, or run gcloud auth application-default login")
 
+// replaced reports whether a stand-in answers in Google's place.
+func (c *cloud) replaced() bool {
+	return c.transport != nil || strings.HasPrefix(os.Getenv(URLVariable), "http://")
+}
+
 // connect tries again after a failure, so that credentials can be put in place without a restart.
 func (c *cloud) connect(ctx context.Context) (*compute.Service, error) {
 	c.mu.Lock()

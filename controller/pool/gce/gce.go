@@ -13,6 +13,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -107,8 +108,8 @@ func (p *Pool) Close() {
 	p.tasks.Wait()
 }
 
-// Launch implements pool.Pool. What only Google or the VM can tell comes later, as an exit with Refused set.
-// That answer is remembered for a while, and given here to the launches that follow.
+// Launch implements pool.Pool. What only Google or the VM can tell comes later, as an exit with Refused set,
+// and Hopeless too if waiting will not help. That answer is remembered for a while, and given here to later launches.
 func (p *Pool) Launch(ctx context.Context, spec pool.Spec) error {
 	if p.find(spec.ID) != nil {
 		return nil
@@ -136,6 +137,9 @@ func (p *Pool) vet(ctx context.Context, spec pool.Spec) error {
 	o := order{spec}
 	if err := o.check(); err != nil {
 		return err
+	}
+	if platform := runtime.GOOS + "/" + runtime.GOARCH; platform != o.platform() && !p.cloud.replaced() {
+		return pool.Unfit("its VMs run the controller's own program, which is built for %s, and %s is %s", platform, o.Machine.Type, o.platform())
 	}
 	if _, err := p.cfg.Fleet.Download(); err != nil {
 		return pool.Unfit("%v", err)

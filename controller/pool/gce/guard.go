@@ -27,7 +27,11 @@ func (r *replica) guard(ctx context.Context) {
 			r.end(err)
 			return
 		}
-		if !sleep(ctx, r.cfg.Tick) {
+		wait := r.cfg.Tick
+		if notice := time.Until(end) - r.order.settings().ReplacementLead(); notice > 0 {
+			wait = min(wait, notice)
+		}
+		if !sleep(ctx, wait) {
 			return
 		}
 	}

@@ -78,6 +78,14 @@ func (o order) joinTimeout() time.Duration {
 	return o.settings().JoinTimeout.Or(ebb.DefaultJoinTimeout)
 }
 
+// platform is the VM's, as Go names it.
+func (o order) platform() string {
+	if strings.HasPrefix(o.Machine.Type, "a4x-") {
+		return "linux/arm64"
+	}
+	return "linux/amd64"
+}
+
 // check refuses what no zone could give.
 func (o order) check() error {
 	container := o.Version.Container

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -64,7 +65,10 @@ func (r *replica) chooseZone(zones []string, next int) error {
 			rec.NextZone, rec.VM = i+1, vm{location: at, Name: r.owner.vmName(r.order.ID, i), RequestID: uuid.NewString()}
 		})
 	}
-	return exit{Refused: true, Message: cmp.Or(r.backoffs.reasons(r.order, zones), "none of its zones gave a VM")}
+	return exit{
+		Refused: true, Hopeless: pool.IsUnfit(r.backoffs.refusal(r.order)),
+		Message: cmp.Or(r.backoffs.reasons(r.order, zones), "none of its zones gave a VM"),
+	}
 }
 
 func (r *replica) waitingMessage(v vm, passed []string) string {
@@ -96,16 +100,15 @@ func (r *replica) create(ctx context.Context) (*compute.Instance, error) {
 		failure = r.awaitCreate(ctx, v)
 	}
 	// Google can report failure for a create that worked, so only the VM itself has the last word.
-	instance, err := r.awaitRunning(ctx, v)
-	switch {
+	switch instance := r.awaitRunning(ctx, v); {
 	case instance != nil:
 		return instance, nil
 	case queue > 0 && time.Since(v.Asked) >= queue && !overQuota(failure):
 		return nil, pool.Full("zone %s had no capacity for %s within %s", v.Zone, r.order, ebb.Duration(queue.Round(time.Second)))
-	case ctx.Err() != nil && err == nil:
+	case ctx.Err() != nil:
 		return nil, pool.Full("zone %s did not start the VM within %s", v.Zone, ebb.Duration(createTimeout))
 	}
-	return nil, cmp.Or(failure, err, pool.Full("the VM in zone %s was stopped or deleted as it started", v.Zone))
+	return nil, cmp.Or(failure, pool.Full("the VM in zone %s was stopped or deleted as it started", v.Zone))
 }
 
 // ask sends the request, and repeats it while its fate is unknown.
@@ -165,9 +168,9 @@ func (r *replica) blueprint(ctx context.Context) (b blueprint, path string, err 
 	return b, path, err
 }
 
-// awaitCreate returns how the create ended. It outlasts an outage of the API, as the create does.
+// awaitCreate returns how the create ended.
 func (r *replica) awaitCreate(ctx context.Context, v vm) error {
-	for {
+	for ctx.Err() == nil {
 		err := r.cloud.await(ctx, v.location, v.Operation)
 		_, failed := errors.AsType[*operationError](err)
 		switch {
@@ -176,31 +179,37 @@ func (r *replica) awaitCreate(ctx context.Context, v vm) error {
 		case err == nil || failed:
 			return err
 		}
-		r.say(fmt.Sprintf("waiting for a VM in %s, but %s", v.Zone, describe(err, v.location)))
-		if !sleep(ctx, r.cfg.Tick) {
-			return err
-		}
+		r.sitOut(ctx, v, err)
 	}
+	return ctx.Err()
 }
 
 // awaitRunning returns the VM once it runs, or nil once it is clear that it will not.
-func (r *replica) awaitRunning(ctx context.Context, v vm) (*compute.Instance, error) {
-	for failures := 0; ctx.Err() == nil; sleep(ctx, r.cloud.pause) {
+func (r *replica) awaitRunning(ctx context.Context, v vm) *compute.Instance {
+	for ctx.Err() == nil {
 		instance, err := r.cloud.get(ctx, v)
 		switch {
 		case err != nil:
-			if failures++; failures == insertTries {
-				return nil, err
-			}
+			r.sitOut(ctx, v, err)
 		case instance == nil || !r.owner.owns(instance):
-			return nil, nil
+			return nil
 		case instance.Status == "RUNNING":
-			return instance, nil
-		case instance.Status != "PENDING" && instance.Status != "PROVISIONING" && instance.Status != "STAGING":
-			return nil, nil
+			return instance
+		case slices.Contains([]string{"PENDING", "PROVISIONING", "STAGING"}, instance.Status):
+			sleep(ctx, r.cloud.pause)
+		default:
+			return nil
 		}
 	}
-	return nil, nil
+	return nil
+}
+
+// sitOut waits after a failed look at a create. Giving up would not help: it takes the API to delete the VM, too.
+func (r *replica) sitOut(ctx context.Context, v vm, err error) {
+	if ctx.Err() == nil {
+		r.say(fmt.Sprintf("waiting for a VM in %s, but %s", v.Zone, describe(err, v.location)))
+		sleep(ctx, r.cfg.Tick)
+	}
 }
 
 // started takes the VM's times from Google, which knows them even if no controller was there to see it start.

@@ -147,7 +147,7 @@ func (r *replica) join(life context.Context) error {
 			return nil
 		case pool.IsUnfit(err):
 			r.backoffs.refuse(r.order.onAnyVM(), pool.Refusal{Reason: err.Error(), Never: true})
-			return exit{Refused: true, Message: err.Error()}
+			return exit{Refused: true, Hopeless: true, Message: err.Error()}
 		}
 		r.say("its VM's agent has joined, but has not taken it: " + err.Error())
 		if !sleep(ctx, r.cloud.pause) {
