@@ -122,8 +122,8 @@ resource "ebb_deployed_model" "stable" {
 }
 `
 	config += strings.Replace(config, "stable", "canary", 1)
-	for _, name := range []string{"model", "endpoint", "autoscaling_spec", "deployed_model", "traffic_split", "pool", "quota"} {
+	for _, name := range []string{"model", "endpoint", "autoscaling_spec", "deployed_model", "traffic_split", "pool", "project", "quota"} {
 		config += string(rigtest.Must(os.ReadFile(filepath.Join(rigtest.Root(), "examples/resources/ebb_"+name, "resource.tf")))(t))
 	}
-	rigtest.Contains(t, rigtest.Run(t, w.Terraform(w.folder(config)), "plan"), "Plan: 9 to add")
+	rigtest.Contains(t, rigtest.Run(t, w.Terraform(w.folder(config)), "plan"), "Plan: 10 to add")
 }

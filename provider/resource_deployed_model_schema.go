@@ -85,7 +85,7 @@ func deploymentSchema() schema.Schema {
 					"It is bookkeeping: nothing holds a server to its share."),
 				"reservation": optionalString("In a Compute Engine pool: `any`, `none` or a reservation's name. Defaults to the pool's choice."),
 			}),
-			"pools": optionalStrings("Names of pools, tried in order. Defaults to the built-in pool."),
+			"pools": optionalStrings("Names of pools, tried in order. Defaults to the project's `default_pools`, or else to the built-in pool."),
 			"spot":  optionalBool("Draws on preemptible quota. Changing it replaces the deployment."),
 			"flex_start": optionalObject("Ends the deployment at a fixed time, and draws on preemptible quota. Changing it replaces the deployment.",
 				attributes{"max_runtime_duration": runtime}),

@@ -33,6 +33,9 @@ func (s *Service) CreatePool(ctx context.Context, parent ebb.Name, id string, p 
 func (s *Service) UpdatePool(ctx context.Context, name ebb.Name, p ebb.Pool, opt Options) (ebb.Pool, error) {
 	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (ebb.Pool, error) {
 		return store.Pools.Update(tx, name, func(old *ebb.Pool) error {
+			if p.Kind() != old.Kind() {
+				return ebb.Invalid(string(p.Kind()), "pool %q is of the kind %s, which cannot change; declare another pool", name.ID(), old.Kind())
+			}
 			p.Name, p.Times = name, s.updated(old.Times)
 			*old = p
 			return p.Validate().Err()
@@ -48,7 +51,7 @@ func (s *Service) DeletePool(ctx context.Context, name ebb.Name, opt Options) (E
 			return Empty{}, err
 		}
 		for _, d := range deployments {
-			if id := name.ID(); id != ebb.BuiltInPool && !d.Ended() && slices.Contains(slices.Concat(d.Pools, d.Wanted().Pools), id) {
+			if id := name.ID(); id != ebb.BuiltInPool && !d.Ended() && slices.Contains(slices.Concat(d.PoolNames(), d.Wanted().PoolNames()), id) {
 				return Empty{}, ebb.Errorf(ebb.FailedPrecondition,
 					"pool %q is used by deployed model %s (%q). Take it out of that deployment's pools first.", id, d.Name, d.Title())
 			}

@@ -124,8 +124,10 @@ func (s *Service) configure(tx *store.Tx, d ebb.Deployment, settings ebb.Setting
 	case config.AutoscalingSpec == "":
 		broken.Nest("scaling", config.Scaling.ValidateFloor(s.MinIdlePeriod))
 	}
-	for i, id := range config.Pools {
-		if _, err := tx.Pool(id); note(&broken, fmt.Sprintf("pools[%d]", i), err) != nil {
+	if d.State == ebb.Deploying || !slices.Equal(config.Pools, d.Pools) {
+		project, _, err := store.Projects.Find(tx, ebb.KindProject.Name("", d.Name.Project()))
+		config.DefaultPools = project.DefaultPools
+		if err := cmp.Or(err, checkPools(tx, "pools", config.PoolNames())); err != nil {
 			return config, err
 		}
 	}
@@ -139,6 +141,16 @@ func (s *Service) configure(tx *store.Tx, d ebb.Deployment, settings ebb.Setting
 		config.AutoscalingSpec = ebb.SyntheticRevision(config.Scaling)
 	}
 	return config, cmp.Or(broken.Err(), validate(), endpoint.Admit(d.Name, config))
+}
+
+func checkPools(tx *store.Tx, field string, ids []string) error {
+	var broken ebb.Violations
+	for i, id := range ids {
+		if _, err := tx.Pool(id); note(&broken, fmt.Sprintf("%s[%d]", field, i), err) != nil {
+			return err
+		}
+	}
+	return broken.Err()
 }
 
 // note turns a missing resource into a violation of the field that names it, and returns any other error.

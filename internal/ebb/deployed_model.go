@@ -35,7 +35,8 @@ type Settings struct {
 	// AutoscalingSpec is the revision that Scaling was copied from. Settings given directly have a synthetic one.
 	AutoscalingSpec         Name     `json:"autoscaling_spec,omitempty"`
 	Scaling                 Scaling  `json:"scaling,omitzero"`
-	Pools                   []string `json:"pools,omitempty"`           // in order of preference; none means the built-in pool
+	Pools                   []string `json:"pools,omitempty"`           // in order of preference; none means DefaultPools
+DefaultPools []string `json:"default_pools,omitempty" readOnly:"true"` // the project's, as they were; none means the built-in pool
 	MaxConcurrency          int      `json:"max_concurrency,omitempty"` // requests at once on one replica; zero means no limit
 	DisableContainerLogging bool     `json:"disable_container_logging,omitempty"`
 }
@@ -104,10 +105,13 @@ func (r Resources) Preemptible() bool { return r.Spot || r.FlexStart != nil }
 
 // PoolNames returns the pools to try, in order.
 func (s Settings) PoolNames() []string {
-	if len(s.Pools) == 0 {
-		return []string{BuiltInPool}
+	switch {
+	case len(s.Pools) > 0:
+		return s.Pools
+	case len(s.DefaultPools) > 0:
+		return s.DefaultPools
 	}
-	return s.Pools
+	return []string{BuiltInPool}
 }
 
 // SyntheticRevision stands in for a revision when settings did not come from a spec, so that Terraform sees them
@@ -154,14 +158,18 @@ func (s Settings) validate() (v Violations) {
 	}
 	v.Nest("scaling", s.Scaling.Validate())
 	v.Check("max_concurrency", checkRange(cmp.Or(s.MaxConcurrency, 1), 1, MaxConcurrency))
-	if len(s.Pools) > MaxPools {
-		v.Add("pools", "has %d entries; the limit is %d", len(s.Pools), MaxPools)
+	return append(v, validatePools("pools", s.Pools)...)
+}
+
+func validatePools(field string, pools []string) (v Violations) {
+	if len(pools) > MaxPools {
+		v.Add(field, "has %d entries; the limit is %d", len(pools), MaxPools)
 		return v
 	}
-	for i, pool := range s.Pools {
-		v.Check(indexed("pools", i), KindPool.CheckID(pool))
-		if slices.Index(s.Pools, pool) < i {
-			v.Add(indexed("pools", i), "%q is listed twice", pool)
+	for i, pool := range pools {
+		v.Check(indexed(field, i), KindPool.CheckID(pool))
+		if slices.Index(pools, pool) < i {
+			v.Add(indexed(field, i), "%q is listed twice", pool)
 		}
 	}
 	return v

@@ -1,0 +1,1 @@
+terraform import ebb_project.ml projects/ml

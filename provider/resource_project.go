@@ -1,0 +1,43 @@
+package provider
+
+import (
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+type projectState struct {
+	ID           ebb.Name `tfsdk:"id"`
+	Name         string   `tfsdk:"name"`
+	DefaultPools []string `tfsdk:"default_pools"`
+}
+
+func newProjectResource() resource.Resource {
+	return &document[projectState, ebb.Project]{
+		base: base[projectState]{
+			typeName: "ebb_project", schema: projectSchema(), checkName: ebb.KindProject.Check,
+			validate: func(p projectState) ebb.Violations { return p.toAPI().Validate() },
+		},
+		toAPI:   projectState.toAPI,
+		fromAPI: func(p ebb.Project) projectState { return projectState{p.Name, p.Name.ID(), p.DefaultPools} },
+		create: func(p projectState) (client.Call, ebb.Name) {
+			return client.Create(ebb.KindProject, "", p.Name, p.toAPI()), ebb.KindProject.Name("", p.Name)
+		},
+	}
+}
+
+func projectSchema() schema.Schema {
+	return schema.Schema{
+		MarkdownDescription: "A project's settings. A project needs no declaring, and deleting this deletes nothing in it.",
+		Attributes: attributes{
+			"id":   idAttribute(ebb.KindProject),
+			"name": namePart(ebb.KindProject, true, "The project."),
+			"default_pools": optionalStrings("The pools, in order, of deployments that name none. A deployment takes a copy when it is made, " +
+				"so one in the same configuration should depend on this resource."),
+		},
+	}
+}
+
+func (p projectState) toAPI() ebb.Project { return ebb.Project{DefaultPools: p.DefaultPools} }
