@@ -29,11 +29,7 @@ func (r *document[M, D]) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 		return
 	}
 	if !req.Plan.Raw.IsNull() {
-		for name, value := range map[string]types.String{"project": r.project, "location": r.location} {
-			if configured, has := members(req.Config.Raw)[name]; has && configured.IsNull() && req.State.Raw.IsNull() {
-				resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root(name), value)...)
-			}
-		}
+		r.planDefaults(ctx, req, resp)
 		settle(req, resp)
 	}
 	if r.plan != nil {
@@ -82,6 +78,15 @@ func (r *document[M, D]) Update(ctx context.Context, req resource.UpdateRequest,
 func (r *document[M, D]) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	if err := r.client.Delete(ctx, idOf(req.State.Raw)); err != nil && ebb.CodeOf(err) != ebb.NotFound {
 		r.fail(&resp.Diagnostics, "delete", req.State.Raw, err)
+	}
+}
+
+// planDefaults gives a new resource the provider's project and location, unless it names its own.
+func (s *session) planDefaults(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	for name, value := range map[string]types.String{"project": s.project, "location": s.location} {
+		if configured, has := members(req.Config.Raw)[name]; has && configured.IsNull() && req.State.Raw.IsNull() {
+			resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root(name), value)...)
+		}
 	}
 }
 

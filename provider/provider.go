@@ -105,6 +105,7 @@ func (ebbProvider) Resources(context.Context) []func() resource.Resource {
 		newDeployedModelResource,
 		newTrafficSplitResource,
 		newPoolResource,
+		newProjectResource,
 		newQuotaResource,
 		newBatchJobResource,
 	}

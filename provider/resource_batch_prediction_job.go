@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
-	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -36,11 +35,7 @@ func (r *batchJobResource) ModifyPlan(ctx context.Context, req resource.ModifyPl
 		return
 	}
 	if req.State.Raw.IsNull() {
-		for name, value := range map[string]types.String{"project": r.project, "location": r.location} {
-			if members(req.Config.Raw)[name].IsNull() {
-				resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root(name), value)...)
-			}
-		}
+		r.planDefaults(ctx, req, resp)
 		return
 	}
 	settle(req, resp)

@@ -16,6 +16,7 @@ func routes(s *service.Service) []route {
 		documents[ebb.Endpoint]{ebb.KindEndpoint, "Endpoint", store.Endpoints, s.CreateEndpoint, s.UpdateEndpoint, s.DeleteEndpoint}.routes(s),
 		documents[ebb.AutoscalingSpec]{ebb.KindSpec, "AutoscalingSpec", store.Specs, s.CreateSpec, s.UpdateSpec, s.DeleteSpec}.routes(s),
 		documents[ebb.Pool]{ebb.KindPool, "Pool", store.Pools, s.CreatePool, s.UpdatePool, s.DeletePool}.routes(s),
+		documents[ebb.Project]{ebb.KindProject, "Project", store.Projects, s.CreateProject, s.UpdateProject, s.DeleteProject}.routes(s),
 		[]route{list(s, place{ebb.KindModel, "/versions"}, "ListModelVersions", "List a model's versions", store.ModelVersions, "@")},
 		trafficRoutes(s), deploymentRoutes(s), operationRoutes(s), projectRoutes(s), batchRoutes(s),
 	)

@@ -39,7 +39,7 @@ func (r Runner) Run(ctx context.Context) {
 	defer wg.Wait()
 	started := map[ebb.Name]context.CancelCauseFunc{}
 	for ctx.Err() == nil {
-		changed := r.Service.Store.OperationFinished() // before reading, so that none is missed
+		changed := r.Service.Store.Announced() // before reading, so that none is missed
 		states, err := store.View(ctx, r.Service.Store, unfinished)
 		if err != nil {
 			r.complain(ctx, "cannot list batch jobs", err)

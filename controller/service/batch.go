@@ -23,38 +23,22 @@ func (s *Service) CreateBatchJob(ctx context.Context, parent ebb.Name, job ebb.B
 		if err := store.Endpoints.Create(tx, job.Name, endpoint); err != nil {
 			return job, err
 		}
-		d, op, err := s.deployForJob(tx, job)
+		d, op, err := s.deploy(tx, job.Name, job.Deployment(), job.StartTimeout)
 		if err != nil {
 			return job, err
 		}
+		if d.Version.Container.Routes(d.Name).Predict == "" {
+			return job, ebb.Invalid("model", "%s has invoke routes and no predict route, which a batch job needs", job.Model)
+		}
 		deployment = d.Name
 		job.BatchStatus = ebb.BatchStatus{State: ebb.JobPending, OutputDirectory: job.Output.Directory(d.Version.DisplayName, job.CreateTime)}
-		return job, cmp.Or(tx.AnnounceJob(job), store.BatchRuns.Put(tx, job.Name, ebb.BatchRun{Job: job.Name, Deployment: d.Name, Deploy: op.Name}))
+		run := ebb.BatchRun{Job: job.Name, Deployment: d.Name, Deploy: op.Name}
+		return job, cmp.Or(tx.AnnounceJob(job), store.BatchRuns.Put(tx, job.Name, run), store.Operations.Put(tx, op.Name, op))
 	})
 	if err == nil && deployment != "" && !opt.ValidateOnly {
 		s.Reconciler.DeploymentChanged(deployment)
 	}
 	return reply, err
-}
-
-func (s *Service) deployForJob(tx *store.Tx, job ebb.BatchJob) (ebb.Deployment, ebb.Operation, error) {
-	wanted := job.Deployment()
-	d := ebb.Deployment{DeployedModel: ebb.DeployedModel{
-		Name: ebb.KindDeployment.Name(job.Name, randomNumber(19)), Resources: wanted.Resources, State: ebb.Deploying, Times: job.Times,
-	}}
-	op := s.newOperation(ebb.VerbDeploy, d.Name)
-	config, err := s.configure(tx, d, wanted.Settings, false)
-	if err != nil {
-		return d, op, err
-	}
-	if config.Version.Container.Routes(d.Name).Predict == "" {
-		return d, op, ebb.Invalid("model", "%s has invoke routes and no predict route, which a batch job needs", job.Model)
-	}
-	d.Settings, d.Version = config.Settings, config.Version
-	if err := begin(&d, op, config, job.StartTimeout); err != nil {
-		return d, op, err
-	}
-	return d, op, cmp.Or(store.Deployments.Create(tx, d.Name, d), store.Operations.Put(tx, op.Name, op))
 }
 
 // UpdateBatchJob replaces what describes a job. What it does cannot change.
@@ -103,25 +87,13 @@ func (s *Service) DeleteBatchJob(ctx context.Context, name ebb.Name, opt Options
 
 // WaitBatchJob returns a job as soon as it has ended, or as it is after wait.
 func (s *Service) WaitBatchJob(ctx context.Context, name ebb.Name, wait time.Duration) (ebb.BatchJob, error) {
-	waiting, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	for {
-		changed := s.Store.OperationFinished() // before reading, so that none is missed
-		job, err := store.View(context.WithoutCancel(ctx), s.Store, func(tx *store.Tx) (ebb.BatchJob, error) {
-			job, err := store.BatchJobs.Get(tx, name)
-			if err != nil {
-				return job, err
-			}
-			return job, addReplicaStatus(tx, &job)
-		})
-		if err != nil || job.State.Ended() || waiting.Err() != nil {
-			return job, err
+	return await(ctx, s, wait, func(tx *store.Tx) (ebb.BatchJob, bool, error) {
+		job, err := store.BatchJobs.Get(tx, name)
+		if err == nil {
+			err = addReplicaStatus(tx, &job)
 		}
-		select {
-		case <-changed:
-		case <-waiting.Done():
-		}
-	}
+		return job, job.State.Ended(), err
+	})
 }
 
 // ListBatchJobs returns the jobs of a location.

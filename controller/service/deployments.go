@@ -13,23 +13,32 @@ import (
 // Deploy starts deploying a model version to an endpoint. If it has not succeeded within timeout, it is undone.
 func (s *Service) Deploy(ctx context.Context, endpoint ebb.Name, m ebb.DeployedModel, timeout ebb.Duration, opt Options) (ebb.Operation, error) {
 	return s.operate(ctx, opt, func(tx *store.Tx) (ebb.Operation, error) {
-		d := ebb.Deployment{DeployedModel: ebb.DeployedModel{
-			Name: ebb.KindDeployment.Name(endpoint, randomNumber(19)), Resources: m.Resources, State: ebb.Deploying, Times: s.created(),
-		}}
-		if m.AutoscalingSpec != "" && m.Scaling.Hash() != (ebb.Scaling{}).Hash() {
-			return ebb.Operation{}, ebb.Invalid("scaling", "cannot be set together with autoscaling_spec")
-		}
-		config, err := s.configure(tx, d, m.Settings, m.AutoscalingSpec != "")
-		if err != nil {
-			return ebb.Operation{}, err
-		}
-		d.Settings, d.Version = config.Settings, config.Version
-		if d.FlexStart != nil {
-			d.ExpireTime = d.CreateTime.Add(d.FlexStart.MaxRuntimeDuration.Std())
-		}
-		op := s.newOperation(ebb.VerbDeploy, d.Name)
-		return op, cmp.Or(begin(&d, op, config, timeout), store.Deployments.Create(tx, d.Name, d))
+		_, op, err := s.deploy(tx, endpoint, m, timeout)
+		return op, err
 	})
+}
+
+// deploy records a new deployment. The caller stores its operation.
+func (s *Service) deploy(tx *store.Tx, endpoint ebb.Name, m ebb.DeployedModel, timeout ebb.Duration) (ebb.Deployment, ebb.Operation, error) {
+	d := ebb.Deployment{DeployedModel: ebb.DeployedModel{
+		Name: ebb.KindDeployment.Name(endpoint, randomNumber(19)), Resources: m.Resources, State: ebb.Deploying, Times: s.created(),
+	}}
+	op := s.newOperation(ebb.VerbDeploy, d.Name)
+	if m.AutoscalingSpec != "" && m.Scaling.Hash() != (ebb.Scaling{}).Hash() {
+		return d, op, ebb.Invalid("scaling", "cannot be set together with autoscaling_spec")
+	}
+	config, err := s.configure(tx, d, m.Settings, m.AutoscalingSpec != "")
+	if err != nil {
+		return d, op, err
+	}
+	d.Settings, d.Version = config.Settings, config.Version
+	if d.FlexStart != nil {
+		d.ExpireTime = d.CreateTime.Add(d.FlexStart.MaxRuntimeDuration.Std())
+	}
+	if err := begin(&d, op, config, timeout); err != nil {
+		return d, op, err
+	}
+	return d, op, store.Deployments.Create(tx, d.Name, d)
 }
 
 // UpdateDeployment starts changing the fields that mask names. If that has not succeeded within timeout,

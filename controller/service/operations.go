@@ -36,19 +36,28 @@ func (s *Service) operate(ctx context.Context, opt Options, fn func(*store.Tx) (
 
 // WaitOperation returns an operation as soon as it is done, or as it is after wait.
 func (s *Service) WaitOperation(ctx context.Context, name ebb.Name, wait time.Duration) (ebb.Operation, error) {
-	timeout := time.After(wait)
-	for {
-		finished := s.Store.OperationFinished() // before reading, so that none is missed
-		op, err := Get(ctx, s, store.Operations, name)
-		if err != nil || op.Done {
-			return op, err
+	return await(ctx, s, wait, func(tx *store.Tx) (ebb.Operation, bool, error) {
+		op, err := store.Operations.Get(tx, name)
+		return op, op.Done, err
+	})
+}
+
+// await reads until what it reads is done, wait has passed or ctx ends, and returns the last that it read.
+func await[T any](ctx context.Context, s *Service, wait time.Duration, read func(*store.Tx) (T, bool, error)) (value T, err error) {
+	waiting, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for done := false; ; {
+		announced := s.Store.Announced() // before reading, so that nothing is missed
+		err = s.Store.Read(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+			value, done, err = read(tx)
+			return err
+		})
+		if err != nil || done || waiting.Err() != nil {
+			return value, err
 		}
 		select {
-		case <-finished:
-		case <-timeout:
-			return op, nil
-		case <-ctx.Done():
-			return op, nil
+		case <-announced:
+		case <-waiting.Done():
 		}
 	}
 }

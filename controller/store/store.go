@@ -25,8 +25,8 @@ type Store struct {
 	// SQLite takes one writer at a time. Queueing for a single connection is fair; its busy handler is not.
 	writer, readers *sql.DB
 
-	mu       sync.Mutex    // guards finished
-	finished chan struct{} // closed and replaced when an operation finishes
+	mu        sync.Mutex    // guards announced
+	announced chan struct{} // closed and replaced at each announcement
 }
 
 // Open opens the database at path, creating and migrating it as needed.
@@ -42,7 +42,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 		}
 	}
 	dsn := (&url.URL{Scheme: "file", Path: path}).String() + "?_pragma=busy_timeout(10000)"
-	s := &Store{finished: make(chan struct{})}
+	s := &Store{announced: make(chan struct{})}
 	if s.writer, err = sql.Open("sqlite", dsn+"&_pragma=journal_mode(wal)&_pragma=synchronous(full)&_txlock=immediate"); err != nil {
 		return nil, err
 	}
@@ -83,8 +83,8 @@ func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.writer.C
 
 // Tx is one transaction.
 type Tx struct {
-	sql               *sql.Tx
-	finishedOperation bool
+	sql       *sql.Tx
+	announces bool
 }
 
 // Read runs fn on a consistent snapshot.
@@ -115,20 +115,20 @@ func (s *Store) transact(ctx context.Context, db *sql.DB, fn func(*Tx) error) er
 	if err := sqlTx.Commit(); err != nil {
 		return fmt.Errorf("commit: %w", err)
 	}
-	if tx.finishedOperation {
+	if tx.announces {
 		s.mu.Lock()
-		close(s.finished)
-		s.finished = make(chan struct{})
+		close(s.announced)
+		s.announced = make(chan struct{})
 		s.mu.Unlock()
 	}
 	return nil
 }
 
-// OperationFinished returns a channel that is closed when any operation next finishes.
-func (s *Store) OperationFinished() <-chan struct{} {
+// Announced returns a channel that is closed when an operation next finishes, or a batch job is submitted, cancelled or ends.
+func (s *Store) Announced() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.finished
+	return s.announced
 }
 
 // View is Read for a function that returns a value.

@@ -24,6 +24,7 @@ var (
 	Receipts        = Table[Receipt]{"receipts", "request"}
 	Tokens          = Table[Token]{"tokens", "token"}
 	Pools           = Table[ebb.Pool]{"pools", "pool"}
+	Projects        = Table[ebb.Project]{"projects", "project"}
 	Quotas          = Table[ebb.Quota]{"quotas", "quota"}
 	Usage           = Table[ebb.Usage]{"usage_days", "usage"}
 	BatchJobs       = Table[ebb.BatchJob]{"batch_jobs", "batch prediction job"}
@@ -60,7 +61,7 @@ func (tx *Tx) Pool(id string) (ebb.Pool, error) {
 
 // FinishOperation records an operation's result, and wakes those who wait for it once the transaction commits.
 func (tx *Tx) FinishOperation(now time.Time, outcome ebb.Outcome) error {
-	tx.finishedOperation = true
+	tx.announces = true
 	_, err := Operations.Update(tx, outcome.Operation, func(op *ebb.Operation) error {
 		op.Finish(now, outcome.Error)
 		return nil
@@ -69,9 +70,9 @@ func (tx *Tx) FinishOperation(now time.Time, outcome ebb.Outcome) error {
 }
 
 // AnnounceJob stores a batch job that was submitted, cancelled or ended. Like a finished operation, that wakes those
-// who wait on Store.OperationFinished.
+// who wait on Store.Announced.
 func (tx *Tx) AnnounceJob(job ebb.BatchJob) error {
-	tx.finishedOperation = true
+	tx.announces = true
 	return BatchJobs.Put(tx, job.Name, job)
 }
 

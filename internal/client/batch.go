@@ -3,8 +3,6 @@ package client
 import (
 	"context"
 	"net/http"
-	"net/url"
-	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
@@ -22,20 +20,5 @@ func (c *Client) CancelJob(ctx context.Context, name ebb.Name) (ebb.BatchJob, er
 // WaitJob returns the job once it has ended, in whatever state. It waits on through a restart of the controller.
 // With an error it returns the job as last seen.
 func (c *Client) WaitJob(ctx context.Context, job ebb.BatchJob) (ebb.BatchJob, error) {
-	for !job.State.Ended() {
-		latest, err := Do[ebb.BatchJob](ctx, c, Call{Method: http.MethodGet, Path: job.Name, Query: url.Values{"wait": {longPoll.String()}}})
-		if err == nil {
-			job = latest
-			continue
-		}
-		if ebb.CodeOf(err) != ebb.Unavailable {
-			return job, err
-		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return job, err
-		}
-	}
-	return job, nil
+	return poll(ctx, c, job.Name, job, func(job ebb.BatchJob) bool { return job.State.Ended() })
 }

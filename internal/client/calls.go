@@ -81,23 +81,29 @@ func (c *Client) Cancel(ctx context.Context, operation ebb.Name) error {
 // Wait returns the operation once it is done, with its failure if it failed. It waits on through a restart of
 // the controller, for as long as ctx lasts.
 func (c *Client) Wait(ctx context.Context, op ebb.Operation) (ebb.Operation, error) {
-	for !op.Done {
-		latest, err := Do[ebb.Operation](ctx, c, Call{Method: http.MethodGet, Path: op.Name, Query: url.Values{"wait": {longPoll.String()}}})
+	op, err := poll(ctx, c, op.Name, op, func(op ebb.Operation) bool { return op.Done })
+	if err == nil && op.Error != nil {
+		return op, op.Error
+	}
+	return op, err
+}
+
+// poll long-polls a resource until it is done. With an error it returns the resource as last seen.
+func poll[T any](ctx context.Context, c *Client, name ebb.Name, seen T, done func(T) bool) (T, error) {
+	for !done(seen) {
+		latest, err := Do[T](ctx, c, Call{Method: http.MethodGet, Path: name, Query: url.Values{"wait": {longPoll.String()}}})
 		switch {
 		case err == nil:
-			op = latest
+			seen = latest
 		case ebb.CodeOf(err) != ebb.Unavailable:
-			return op, err
+			return seen, err
 		default:
 			select {
 			case <-time.After(time.Second):
 			case <-ctx.Done():
-				return op, err
+				return seen, err
 			}
 		}
 	}
-	if op.Error != nil {
-		return op, op.Error
-	}
-	return op, nil
+	return seen, nil
 }

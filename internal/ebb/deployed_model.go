@@ -35,9 +35,9 @@ type Settings struct {
 	// AutoscalingSpec is the revision that Scaling was copied from. Settings given directly have a synthetic one.
 	AutoscalingSpec         Name     `json:"autoscaling_spec,omitempty"`
 	Scaling                 Scaling  `json:"scaling,omitzero"`
-	Pools                   []string `json:"pools,omitempty"`           // in order of preference; none means DefaultPools
-DefaultPools []string `json:"default_pools,omitempty" readOnly:"true"` // the project's, as they were; none means the built-in pool
-	MaxConcurrency          int      `json:"max_concurrency,omitempty"` // requests at once on one replica; zero means no limit
+	Pools                   []string `json:"pools,omitempty"`                         // in order of preference; none means DefaultPools
+	DefaultPools            []string `json:"default_pools,omitempty" readOnly:"true"` // the project's, as they were; none means the built-in pool
+	MaxConcurrency          int      `json:"max_concurrency,omitempty"`               // requests at once on one replica; zero means no limit
 	DisableContainerLogging bool     `json:"disable_container_logging,omitempty"`
 }
 

@@ -32,7 +32,10 @@ type Times struct {
 	UpdateTime time.Time `json:"update_time,omitzero" readOnly:"true"`
 }
 
-var labelText = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{M}\p{N}_-]{0,64}$`)
+var labelText = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{M}\p{N}_-]*$`)
+
+// isLabelText counts for itself: a counted repeat of these classes takes megabytes to compile, at every start.
+func isLabelText(s string) bool { return utf8.RuneCountInString(s) <= 64 && labelText.MatchString(s) }
 
 func (m Metadata) validate() (v Violations) {
 	v.Check("display_name", checkLength(m.DisplayName, MaxDisplayName))
@@ -42,7 +45,7 @@ func (m Metadata) validate() (v Violations) {
 		return v
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.Labels)) {
-		if value := m.Labels[key]; key == "" || !labelText.MatchString(key) || !labelText.MatchString(value) {
+		if value := m.Labels[key]; key == "" || !isLabelText(key) || !isLabelText(value) {
 			v.Add("labels", "%.80q = %.80q: keys and values are up to 64 lowercase letters, digits, hyphens and underscores",
 				key, value)
 		}
