@@ -146,7 +146,9 @@ func (j *job) write(tx *store.Tx) error {
 // await returns an operation once it is done.
 func (j *job) await(ctx context.Context, name ebb.Name) (op ebb.Operation, err error) {
 	for err == nil && !op.Done {
-		op, err = j.Service.WaitOperation(ctx, name, time.Hour)
+		if err = ctx.Err(); err == nil {
+			op, err = j.Service.WaitOperation(ctx, name, time.Hour)
+		}
 	}
 	return op, err
 }
