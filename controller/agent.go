@@ -81,12 +81,19 @@ func RunAgent(ctx context.Context, cfg AgentConfig) error {
 	}
 	defer host.Close()
 
+	var stopErr error
+	stop := func() { stopErr = stopAll(context.WithoutCancel(ctx), host, cfg.Log) }
 	err = agent.Run(ctx, agent.Config{
 		Dir: dir, Controller: cfg.Controller, JoinToken: cfg.JoinToken, Listener: listener, Address: cfg.Advertise,
 		Host: host, GPUs: cfg.GPUs, Version: cfg.Version, Log: cfg.Log,
+		Closed: func() {
+			if errors.Is(context.Cause(ctx), ErrInterrupted) {
+				stop()
+			}
+		},
 	})
-	if errors.Is(context.Cause(ctx), ErrInterrupted) || errors.Is(err, agent.ErrRemoved) {
-		err = errors.Join(err, stopAll(context.WithoutCancel(ctx), host, cfg.Log))
+	if errors.Is(err, agent.ErrRemoved) {
+		stop()
 	}
-	return err
+	return errors.Join(err, stopErr)
 }

@@ -1,11 +1,13 @@
 package controller
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"strconv"
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -19,9 +21,13 @@ type Config struct {
 	TLSCert, TLSKey string
 	BehindTLSProxy  bool
 
+	// AdvertiseURL is where agents reach the controller. Without it, nothing listens for them.
+	AdvertiseURL string
+	AgentListen  string // empty is AdvertiseURL's port
+
 	ScaleTick, ScaleWindow, MinIdlePeriod time.Duration
 
-	Supervisor []string // a command that runs `ebb supervise`
+	Supervisor []string // a command that runs `ebb supervise`; its program is also what new hosts download
 	Version    string
 	Log        *slog.Logger
 }
@@ -36,6 +42,8 @@ func (c Config) validate() error {
 		return errors.New("--min-idle-period must be above 0 and at most 1h")
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
+	case c.AgentListen != "" && c.AdvertiseURL == "":
+		return errors.New("--agent-listen needs --advertise-url, which tells agents where to dial")
 	}
 	return nil
 }
@@ -66,4 +74,30 @@ func (c Config) listen() (net.Listener, string, error) {
 		return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
 	}
 	return listener, "http://" + listener.Addr().String(), nil
+}
+
+// listenForAgents returns nil unless the operator asked for it. It returns the URL to advertise too.
+func (c Config) listenForAgents() (net.Listener, string, error) {
+	if c.AdvertiseURL == "" {
+		return nil, "", nil
+	}
+	u, err := parseAgentURL(c.AdvertiseURL)
+	if err != nil {
+		return nil, "", fmt.Errorf("--advertise-url %w", err)
+	}
+	// The advertised address may be a NAT's or a load balancer's, which is none of this machine's.
+	address := ":" + u.Port()
+	if ip := net.ParseIP(u.Hostname()); ip.IsUnspecified() {
+		return nil, "", fmt.Errorf("--advertise-url must name an address that hosts can dial, not %s", ip)
+	} else if ip.IsLoopback() || u.Hostname() == "localhost" {
+		address = u.Host
+	}
+	listener, err := net.Listen("tcp", cmp.Or(c.AgentListen, address))
+	if err != nil {
+		return nil, "", fmt.Errorf("listen for agents, on a port apart from --listen: %w", err)
+	}
+	if u.Port() == "0" {
+		u.Host = net.JoinHostPort(u.Hostname(), strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+	}
+	return listener, u.String(), nil
 }

@@ -4,7 +4,6 @@ package controller
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"os"
@@ -19,8 +18,6 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/batch"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
-	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
-	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
@@ -66,27 +63,27 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer db.Close()
 
-	host, err := local.Open(local.Config{Dir: filepath.Join(dir, "replicas"), Supervisor: cfg.Supervisor, Log: cfg.Log})
+	replicas, err := openPools(ctx, cfg)
 	if err != nil {
-		return fmt.Errorf("open the built-in pool: %w", err)
+		return err
 	}
-	defer host.Close()
+	defer replicas.Close()
 
-	err = serve(ctx, cfg, db, host, listener, url)
+	err = serve(ctx, cfg, db, replicas, listener, url)
 	if errors.Is(context.Cause(ctx), ErrInterrupted) {
-		err = errors.Join(err, stopAll(context.WithoutCancel(ctx), host, cfg.Log))
+		err = errors.Join(err, stopAll(context.WithoutCancel(ctx), replicas.local, cfg.Log))
 	}
 	return err
 }
 
-func serve(ctx context.Context, cfg Config, db *store.Store, replicas pool.Pool, listener net.Listener, url string) error {
+func serve(ctx context.Context, cfg Config, db *store.Store, replicas *pools, listener net.Listener, url string) error {
 	tokens, err := auth.New(ctx, db, cfg.DataDir.TokenFile())
 	if err != nil {
 		return err
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	gw := gateway.New(gateway.Config{Authenticate: tokens.Check, Metrics: registry})
+	gw := gateway.New(gateway.Config{Authenticate: tokens.Check, Metrics: registry, Dial: replicas.Dial})
 	defer gw.Close()
 
 	reconciler, err := reconcile.Start(ctx, reconcile.Config{
@@ -97,6 +94,7 @@ func serve(ctx context.Context, cfg Config, db *store.Store, replicas pool.Pool,
 		return err
 	}
 	defer reconciler.Close()
+	replicas.follow(reconciler)
 	svc := &service.Service{Store: db, Reconciler: reconciler, Pool: replicas, Now: time.Now, MinIdlePeriod: cfg.MinIdlePeriod}
 
 	var background sync.WaitGroup
@@ -127,19 +125,4 @@ func prune(ctx context.Context, svc *service.Service, log *slog.Logger) {
 			return
 		}
 	}
-}
-
-func stopAll(ctx context.Context, replicas pool.Pool, log *slog.Logger) error {
-	ids, err := replicas.List(ctx)
-	if err != nil || len(ids) == 0 {
-		return err
-	}
-	log.Info("stopping local replicas; they return at the next start", "count", len(ids))
-	errs := make([]error, len(ids))
-	var wg sync.WaitGroup
-	for i, id := range ids {
-		wg.Go(func() { _, errs[i] = replicas.Stop(ctx, id, shutdownGrace) })
-	}
-	wg.Wait()
-	return errors.Join(errs...)
 }

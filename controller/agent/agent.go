@@ -45,8 +45,11 @@ type Config struct {
 	Listener net.Listener // plain TCP, which Run closes
 	Address  string       // how the controller reaches Listener; empty is its port, wherever reports come from
 
-	Host    *local.Host
-	GPUs    ebb.LocalPool // the part of the machine that is offered
+	Host *local.Host
+	GPUs ebb.LocalPool // the part of the machine that is offered
+	// Closed, if set, is called when ctx has ended and no more orders can come. What it changes is reported.
+	Closed func()
+
 	Version string
 	Log     *slog.Logger
 }
@@ -108,9 +111,13 @@ func Run(ctx context.Context, cfg Config) error {
 	case err := <-served:
 		return err
 	default:
-		a.finishRequests()
-		return nil
 	}
+	a.finishRequests()
+	if _ = server.Close(); cfg.Closed != nil {
+		cfg.Closed()
+		_, _ = a.send(a.ctx, closeGrace) // a controller that misses it finds out from the silence
+	}
+	return nil
 }
 
 // follow has each change of a replica's status reported at once.

@@ -66,6 +66,7 @@ type call struct {
 	wait    ebb.Duration
 	lines   int
 	period  string
+	force   bool
 }
 
 // param is a query parameter.
@@ -85,6 +86,15 @@ func count(name, help string, field func(*call) *int) param {
 	return param{name, "integer", help, func(c *call, value string) (err error) {
 		if *field(c), err = strconv.Atoi(value); err != nil || *field(c) < 0 {
 			return fmt.Errorf("%.40q is not a count", value)
+		}
+		return nil
+	}}
+}
+
+func boolean(name, help string, field func(*call) *bool) param {
+	return param{name, "boolean", help, func(c *call, value string) (err error) {
+		if *field(c), err = strconv.ParseBool(value); err != nil {
+			return errors.New("must be true or false")
 		}
 		return nil
 	}}
@@ -116,12 +126,7 @@ var (
 			}
 			return nil
 		}}
-	validateOnlyParam = param{"validate_only", "boolean", "Check the request and change nothing.", func(c *call, value string) (err error) {
-		if c.options.ValidateOnly, err = strconv.ParseBool(value); err != nil {
-			return errors.New("must be true or false")
-		}
-		return nil
-	}}
+	validateOnlyParam = boolean("validate_only", "Check the request and change nothing.", func(c *call) *bool { return &c.options.ValidateOnly })
 )
 
 // plain makes a route that takes no body.

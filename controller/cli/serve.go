@@ -39,6 +39,8 @@ func serveCommand(version string) *cobra.Command {
 	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "a PEM file with the certificate chain")
 	flags.StringVar(&cfg.TLSKey, "tls-key", "", "a PEM file with the certificate's key")
 	flags.BoolVar(&cfg.BehindTLSProxy, "behind-tls-proxy", false, "serve plain HTTP beyond loopback, because a proxy in front provides TLS")
+	flags.StringVar(&cfg.AdvertiseURL, "advertise-url", "", "https://HOST:PORT at which agents reach this machine; without it, nothing listens for them")
+	flags.StringVar(&cfg.AgentListen, "agent-listen", "", "the address to serve agents on (default the port of --advertise-url)")
 	flags.DurationVar(&cfg.ScaleTick, "scale-tick", scaling.DefaultTick, "how often signals are read")
 	flags.DurationVar(&cfg.ScaleWindow, "scale-window", scaling.DefaultWindow, "how long a high target holds off scale-down")
 	flags.DurationVar(&cfg.MinIdlePeriod, "min-idle-period", ebb.MinIdlePeriod, "the shortest scale-to-zero period that a spec may set")

@@ -9,6 +9,8 @@ const (
 
 	DefaultJoinTokenTTL = Duration(time.Hour)
 	MaxJoinTokenTTL     = 30 * 24 * time.Hour
+
+	maxDrain = 7 * 24 * time.Hour
 )
 
 // KindHost is a machine that runs `ebb agent`. Its name is unique across pools.
@@ -70,4 +72,16 @@ type JoinToken struct {
 	Controller string    `json:"controller"` // the URL that agents dial
 	Token      string    `json:"token"`
 	ExpireTime time.Time `json:"expire_time"`
+}
+
+// DrainRequest asks for a host's replicas to be moved.
+type DrainRequest struct {
+	// Within is when they are stopped even if they have no replacement. Zero lets them serve until they have one.
+	Within Duration `json:"within,omitempty"`
+}
+
+// Validate checks the request.
+func (r DrainRequest) Validate() (v Violations) {
+	v.Check("within", r.Within.checkAtMost(maxDrain))
+	return v
 }

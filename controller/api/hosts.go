@@ -1,0 +1,34 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+func hostRoutes(s *service.Service) []route {
+	kind := ebb.KindHost
+	return []route{
+		plain(http.MethodGet, collection(kind), "ListHosts", "List the machines that run ebb agent",
+			func(context.Context, call) (ebb.Page[ebb.Host], error) { return s.ListHosts(), nil }),
+		plain(http.MethodGet, item(kind), "GetHost", "Get one host",
+			func(_ context.Context, c call) (ebb.Host, error) { return s.GetHost(c.name) }),
+		withBody(http.MethodPost, place{kind, "/joinToken"}, "CreateJoinToken", "Make a single-use token with which a machine joins as this host",
+			func(ctx context.Context, c call, body ebb.JoinRequest) (ebb.JoinToken, error) {
+				return s.InviteHost(ctx, c.name, body, c.options)
+			}),
+		withBody(http.MethodPost, place{kind, "/drain"}, "DrainHost", "Move a host's replicas elsewhere, and give it no more",
+			func(_ context.Context, c call, body ebb.DrainRequest) (ebb.Host, error) {
+				return s.DrainHost(c.name, body, c.options)
+			}),
+		plain(http.MethodPost, place{kind, "/undrain"}, "UndrainHost", "Let a host take replicas again",
+			func(_ context.Context, c call) (ebb.Host, error) { return s.UndrainHost(c.name, c.options) }),
+		plain(http.MethodDelete, item(kind), "RemoveHost", "Forget a host, and refuse its tokens and certificate",
+			func(_ context.Context, c call) (service.Empty, error) {
+				return s.RemoveHost(c.name, c.force, c.options)
+			},
+			boolean("force", "Remove it even if it has replicas.", func(c *call) *bool { return &c.force })),
+	}
+}

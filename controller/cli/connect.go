@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
+)
+
+// connection is how a command finds the controller.
+type connection struct {
+	dir controller.DataDir
+}
+
+func addConnectionFlags(cmd *cobra.Command) *connection {
+	c := new(connection)
+	cmd.PersistentFlags().StringVar((*string)(&c.dir), "data-dir", inHome(".ebb"),
+		"the data folder of a controller on this machine, which is used unless "+client.TokenVariable+" is set")
+	return c
+}
+
+// client never mixes the two sources, so the folder's token goes only to the folder's controller.
+func (c *connection) client() (*client.Client, error) {
+	address, token := os.Getenv(client.AddressVariable), os.Getenv(client.TokenVariable)
+	if token != "" {
+		return client.New(cmp.Or(address, client.DefaultAddress), token)
+	}
+	if address != "" {
+		return nil, fmt.Errorf("%s is set, so %s must be too", client.AddressVariable, client.TokenVariable)
+	}
+	var found []string
+	for _, file := range []string{c.dir.AddressFile(), c.dir.TokenFile()} {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			return nil, fmt.Errorf("set %s and %s, or give the --data-dir of a running controller: %w", client.AddressVariable, client.TokenVariable, err)
+		}
+		found = append(found, strings.TrimSpace(string(text)))
+	}
+	return client.New(found[0], found[1])
+}
+
+// send makes one call to the controller.
+func send[Reply any](cmd *cobra.Command, conn *connection, call client.Call) (reply Reply, err error) {
+	c, err := conn.client()
+	if err != nil {
+		return reply, err
+	}
+	return client.Do[Reply](cmd.Context(), c, call)
+}

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+func hostsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "hosts", Short: "Add, list, drain and remove the machines that run ebb agent"}
+	conn := addConnectionFlags(cmd)
+	cmd.AddCommand(tokenCommand(conn), listHostsCommand(conn), drainCommand(conn), undrainCommand(conn), removeCommand(conn))
+	return cmd
+}
+
+// hostCommand makes a command whose first argument is a host's name, and which prints one line.
+func hostCommand(use, short string, run func(cmd *cobra.Command, host ebb.Name, args []string) (string, error)) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " ")),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := ebb.KindHost.CheckID(args[0]); err != nil {
+				return err
+			}
+			line, err := run(cmd, ebb.KindHost.Name("", args[0]), args[1:])
+			if err == nil {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), line)
+			}
+			return err
+		},
+	}
+}
+
+func tokenCommand(conn *connection) *cobra.Command {
+	var request ebb.JoinRequest
+	var env bool
+	cmd := hostCommand("token NAME", "Print the command with which one machine joins a pool", func(cmd *cobra.Command, host ebb.Name, _ []string) (string, error) {
+		token, err := send[ebb.JoinToken](cmd, conn, client.Call{Method: http.MethodPost, Path: host + "/joinToken", Body: request})
+		if err != nil {
+			return "", err
+		}
+		cmd.PrintErrf("For one machine, until %s:\n", token.ExpireTime.Local().Format("2006-01-02 15:04 MST"))
+		if env {
+			return fmt.Sprintf("%s=%s\n%s=%s", controllerVariable, token.Controller, joinTokenVariable, token.Token), nil
+		}
+		return fmt.Sprintf("ebb agent --controller %s --join-token %s", token.Controller, token.Token), nil
+	})
+	cmd.Flags().StringVar(&request.Pool, "pool", "", "the pool to join")
+	cmd.Flags().DurationVar((*time.Duration)(&request.TTL), "ttl", ebb.DefaultJoinTokenTTL.Std(), "how long the token lasts")
+	cmd.Flags().BoolVar(&env, "env", false, "print an environment file for the systemd unit instead")
+	cobra.CheckErr(cmd.MarkFlagRequired("pool"))
+	return cmd
+}
+
+func listHostsCommand(conn *connection) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "list", Short: "List the hosts", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			page, err := send[ebb.Page[ebb.Host]](cmd, conn, client.Call{Method: http.MethodGet, Path: ebb.Name(ebb.KindHost.Collection)})
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return json.NewEncoder(cmd.OutOrStdout()).Encode(page.Items)
+			}
+			return printHosts(cmd.OutOrStdout(), page.Items)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print everything, as JSON")
+	return cmd
+}
+
+func printHosts(out io.Writer, hosts []ebb.Host) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	row := func(cells ...string) { _, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) } // Flush reports a failure
+	row("NAME", "POOL", "STATE", "REPLICAS", "ADDRESS", "VERSION")
+	for _, h := range hosts {
+		state := string(h.State)
+		if h.Draining && len(h.Replicas) > 0 {
+			state += ",DRAINING"
+		} else if h.Draining {
+			state += ",DRAINED"
+		}
+		row(h.Name.ID(), h.Pool, state, strconv.Itoa(len(h.Replicas)), cmp.Or(h.Address, "-"), cmp.Or(h.Version, "-"))
+	}
+	return table.Flush()
+}
+
+func drainCommand(conn *connection) *cobra.Command {
+	var request ebb.DrainRequest
+	cmd := hostCommand("drain NAME", "Move a host's replicas elsewhere, and give it no more", func(cmd *cobra.Command, host ebb.Name, _ []string) (string, error) {
+		h, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodPost, Path: host + "/drain", Body: request})
+		return fmt.Sprintf("Host %q takes no more replicas, and has %d to move. `ebb hosts list` shows DRAINED when it has none.", host.ID(), len(h.Replicas)), err
+	})
+	cmd.Flags().DurationVar((*time.Duration)(&request.Within), "within", 0, "stop its replicas after this long even if they have no replacement (default never)")
+	return cmd
+}
+
+func undrainCommand(conn *connection) *cobra.Command {
+	return hostCommand("undrain NAME", "Let a host take replicas again", func(cmd *cobra.Command, host ebb.Name, _ []string) (string, error) {
+		_, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodPost, Path: host + "/undrain"})
+		return fmt.Sprintf("Host %q takes replicas again.", host.ID()), err
+	})
+}
+
+func removeCommand(conn *connection) *cobra.Command {
+	var force bool
+	cmd := hostCommand("remove NAME", "Forget a host, and refuse its tokens and certificate", func(cmd *cobra.Command, host ebb.Name, _ []string) (string, error) {
+		_, err := send[struct{}](cmd, conn, client.Call{Method: http.MethodDelete, Path: host, Query: url.Values{"force": {strconv.FormatBool(force)}}})
+		return fmt.Sprintf("Host %q is removed. Its agent exits when it next reports.", host.ID()), err
+	})
+	cmd.Flags().BoolVar(&force, "force", false, "even if it has replicas, whose requests are cut")
+	return cmd
+}

@@ -1,0 +1,111 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/gce"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/hosts"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// pools is every kind of pool, as one.
+type pools struct {
+	*pool.Set
+	local *local.Host
+	fleet *hosts.Fleet
+
+	reconciler atomic.Pointer[reconcile.Reconciler] // nil until follow
+	closers    []func()
+}
+
+var _ service.Machines = (*pools)(nil)
+
+// Fleet implements service.Machines.
+func (p *pools) Fleet() *hosts.Fleet { return p.fleet }
+
+func openPools(ctx context.Context, cfg Config) (_ *pools, err error) {
+	p, dir := new(pools), string(cfg.DataDir)
+	defer func() {
+		if err != nil {
+			p.Close()
+		}
+	}()
+	if p.local, err = local.Open(local.Config{Dir: filepath.Join(dir, "replicas"), Supervisor: cfg.Supervisor, Log: cfg.Log}); err != nil {
+		return nil, fmt.Errorf("open the built-in pool: %w", err)
+	}
+	p.closers = append(p.closers, p.local.Close)
+
+	listener, url, err := cfg.listenForAgents()
+	if err != nil {
+		return nil, err
+	}
+	if listener != nil {
+		p.closers = append(p.closers, func() { _ = listener.Close() })
+		cfg.Log.Info("serving agents", "address", listener.Addr(), "advertise_url", url)
+	}
+	p.fleet, err = hosts.Open(hosts.Config{
+		Dir: filepath.Join(dir, "hosts"), Listener: listener, URL: url, Binary: cfg.Supervisor[0], CapacityChanged: p.capacityChanged, Log: cfg.Log,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open the hosts: %w", err)
+	}
+	p.closers = append(p.closers, p.fleet.Close)
+
+	cloud, err := gce.Open(gce.Config{Dir: filepath.Join(dir, "gce"), Fleet: p.fleet, Log: cfg.Log, Tick: cfg.ScaleTick})
+	if err != nil {
+		return nil, fmt.Errorf("open the Compute Engine pools: %w", err)
+	}
+	p.closers = append(p.closers, cloud.Close)
+
+	// The hosts pool dials rented VMs too, as they are in its fleet.
+	p.Set, err = pool.NewSet(ctx, map[ebb.PoolKind]pool.Pool{
+		ebb.PoolLocal: p.local, ebb.PoolHosts: hosts.Pool{Fleet: p.fleet}, ebb.PoolComputeEngine: cloud,
+	})
+	return p, err
+}
+
+// Close leaves the replicas running.
+func (p *pools) Close() {
+	for _, closer := range slices.Backward(p.closers) {
+		closer()
+	}
+}
+
+// follow has the reconciler told of new room from now on, and of any that came while it started.
+func (p *pools) follow(r *reconcile.Reconciler) {
+	p.reconciler.Store(r)
+	p.capacityChanged()
+}
+
+func (p *pools) capacityChanged() {
+	if r := p.reconciler.Load(); r != nil {
+		r.CapacityChanged()
+	}
+}
+
+// stopAll stops the replicas on this machine.
+func stopAll(ctx context.Context, host *local.Host, log *slog.Logger) error {
+	ids, err := host.List(ctx)
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	log.Info("stopping this machine's replicas", "count", len(ids))
+	errs := make([]error, len(ids))
+	var wg sync.WaitGroup
+	for i, id := range ids {
+		wg.Go(func() { _, errs[i] = host.Stop(ctx, id, shutdownGrace) })
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}

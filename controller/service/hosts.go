@@ -1,0 +1,81 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/hosts"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// Machines is a pool that has hosts, as Service.Pool must be for the commands in this file. Each of them is harmless
+// to repeat, so none keeps a receipt, which for a join token would put a secret in the store.
+type Machines interface {
+	Fleet() *hosts.Fleet
+}
+
+func (s *Service) fleet() *hosts.Fleet { return s.Pool.(Machines).Fleet() }
+
+// GetHost returns one host.
+func (s *Service) GetHost(name ebb.Name) (ebb.Host, error) { return s.fleet().Host(name.ID()) }
+
+// ListHosts returns every host, on one page.
+func (s *Service) ListHosts() ebb.Page[ebb.Host] {
+	return ebb.Page[ebb.Host]{Items: append([]ebb.Host{}, s.fleet().Hosts()...)}
+}
+
+// InviteHost makes a token with which a machine joins a pool under this name.
+func (s *Service) InviteHost(ctx context.Context, name ebb.Name, r ebb.JoinRequest, opt Options) (ebb.JoinToken, error) {
+	if err := r.Validate().Err(); err != nil {
+		return ebb.JoinToken{}, err
+	}
+	p, err := store.View(ctx, s.Store, func(tx *store.Tx) (ebb.Pool, error) { return tx.Pool(r.Pool) })
+	if ebb.CodeOf(err) == ebb.NotFound || (err == nil && p.Hosts == nil) {
+		err = ebb.Invalid("pool", "%q is not a pool of hosts. Declare one first: an ebb_pool with hosts = {}", r.Pool)
+	}
+	if err != nil || opt.ValidateOnly {
+		return ebb.JoinToken{}, err
+	}
+	return s.fleet().Invite(hosts.Invitation{Host: name.ID(), Pool: r.Pool, TTL: r.TTL.Std(), LostAfter: p.Hosts.LostAfter.Std()})
+}
+
+// DrainHost moves a host's replicas elsewhere, and gives it no more.
+func (s *Service) DrainHost(name ebb.Name, r ebb.DrainRequest, opt Options) (ebb.Host, error) {
+	if err := r.Validate().Err(); err != nil {
+		return ebb.Host{}, err
+	}
+	var by time.Time
+	if r.Within > 0 {
+		by = time.Now().Add(r.Within.Std()).UTC()
+	}
+	return s.changeHost(name, opt, func(id string) error { return s.fleet().Drain(id, fmt.Sprintf("host %q is being drained", id), by) })
+}
+
+// UndrainHost lets a host take replicas again.
+func (s *Service) UndrainHost(name ebb.Name, opt Options) (ebb.Host, error) {
+	return s.changeHost(name, opt, s.fleet().Undrain)
+}
+
+// RemoveHost forgets a host, and withdraws its tokens and its certificate. Without force it must have no replicas.
+func (s *Service) RemoveHost(name ebb.Name, force bool, opt Options) (Empty, error) {
+	h, err := s.GetHost(name)
+	if err == nil && len(h.Replicas) > 0 && !force {
+		err = ebb.Errorf(ebb.FailedPrecondition,
+			"host %q still has replicas (%d). Drain it first, or remove it by force, which cuts their requests", name.ID(), len(h.Replicas))
+	}
+	if err != nil || opt.ValidateOnly {
+		return Empty{}, err
+	}
+	return Empty{}, s.fleet().Forget(name.ID())
+}
+
+func (s *Service) changeHost(name ebb.Name, opt Options, fn func(id string) error) (ebb.Host, error) {
+	if !opt.ValidateOnly {
+		if err := fn(name.ID()); err != nil {
+			return ebb.Host{}, err
+		}
+	}
+	return s.GetHost(name)
+}
