@@ -53,8 +53,7 @@ func BenchmarkPrefixRouting(b *testing.B) {
 	var trace []turn
 	prefixes := readRows(b, filepath.Join(dir, "mooncake-conv.prefix.csv.gz"))
 	for i, row := range readRows(b, filepath.Join(dir, "mooncake-conv.csv.gz")) {
-		number := func(s string) float64 { return rigtest.Must(strconv.ParseFloat(s, 64))(b) }
-		trace = append(trace, turn{number(row[0]), number(row[1]), strings.Fields(prefixes[i][1])})
+		trace = append(trace, turn{number(b, row[0]), number(b, row[1]), strings.Fields(prefixes[i][1])})
 	}
 	// The same gateway routes :rawPredict to the least busy replica.
 	plain, _ := replay(b, trace, ":rawPredict")

@@ -141,6 +141,11 @@ func freeAddress(b *testing.B) string {
 	return listener.Addr().String()
 }
 
+func number(b *testing.B, text string) float64 {
+	b.Helper()
+	return rigtest.Must(strconv.ParseFloat(text, 64))(b)
+}
+
 func quantile[T float64 | time.Duration](values []T, q float64) T {
 	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1))]
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shirou/gopsutil/v4/process"
+
 	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
 )
 
@@ -15,7 +17,7 @@ import (
 type load struct {
 	requestBytes, replyBytes int
 	connections              int
-	seconds, rounds          int
+	rounds                   int // of a second each
 }
 
 // instances returns a :predict body of exactly this size, made of numbers as most are.
@@ -29,10 +31,23 @@ func instances(size int) string {
 	return body.String() + strings.Repeat(" ", size-body.Len()-len(end)) + end
 }
 
-var wrkRate = regexp.MustCompile(`Requests/sec:\s+([0-9.]+)`)
+var wrkReport = regexp.MustCompile(`(?s)([0-9]+) requests in.*Requests/sec:\s+([0-9.]+)`)
 
-// race returns each proxy's median rate. They take turns, so that a disturbance falls on all of them.
-func (l lab) race(load load, proxies ...proxy) []float64 {
+// score is how a proxy did. Its CPU time suffers less than its rate does if the machine is not idle.
+type score struct {
+	rate float64 // requests a second
+	cpu  float64 // microseconds for each
+}
+
+func (s score) String() string { return fmt.Sprintf("%.0f (%.0f µs of CPU each)", s.rate, s.cpu) }
+
+func (l lab) cpuSeconds(p proxy) float64 {
+	times := rigtest.Must((&process.Process{Pid: int32(p.pid)}).Times())(l.b)
+	return times.User + times.System
+}
+
+// race returns each proxy's median score. They take turns, so that a disturbance falls on all of them.
+func (l lab) race(load load, proxies ...proxy) []score {
 	script := fmt.Sprintf(`wrk.method = "POST"
 wrk.body = io.open(%q):read("*a")
 wrk.headers["Content-Type"] = "application/json"
@@ -43,20 +58,22 @@ wrk.headers["Authorization"] = "Bearer %s"
 	}
 	wrk, file := tool(l.b, "wrk"), write(l.b, "load.lua", script)
 
-	rates := make([][]float64, len(proxies))
+	rates, cpus := make([][]float64, len(proxies)), make([][]float64, len(proxies))
 	for range load.rounds {
 		for i, p := range proxies {
-			report := output(l.b, "taskset", "-c", loadCore, wrk, "-t1", "-c", strconv.Itoa(load.connections), "-d", strconv.Itoa(load.seconds), "-s", file, p.url)
-			rate := wrkRate.FindStringSubmatch(report)
-			if rate == nil || strings.Contains(report, "Non-2xx") || strings.Contains(report, "Socket errors") {
+			before := l.cpuSeconds(p)
+			report := output(l.b, "taskset", "-c", loadCore, wrk, "-t1", "-c", strconv.Itoa(load.connections), "-d1s", "-s", file, p.url)
+			found := wrkReport.FindStringSubmatch(report)
+			if found == nil || strings.Contains(report, "Non-2xx") || strings.Contains(report, "Socket errors") {
 				l.b.Fatalf("requests to %s failed:\n%s", p.name, report)
 			}
-			rates[i] = append(rates[i], rigtest.Must(strconv.ParseFloat(rate[1], 64))(l.b))
+			rates[i] = append(rates[i], number(l.b, found[2]))
+			cpus[i] = append(cpus[i], 1e6*(l.cpuSeconds(p)-before)/number(l.b, found[1]))
 		}
 	}
-	medians := make([]float64, len(proxies))
+	medians := make([]score, len(proxies))
 	for i := range rates {
-		medians[i] = median(rates[i])
+		medians[i] = score{median(rates[i]), median(cpus[i])}
 	}
 	return medians
 }
@@ -66,12 +83,13 @@ func BenchmarkPredictionsPerSecond(b *testing.B) {
 		`server { listen 127.0.0.1:PORT; location / { default_type application/json; return 200 '{"predictions":[[0.12,0.88]]}'; } }`))
 	l := newLab(b, fmt.Sprintf(`sed s/PORT/$AIP_HTTP_PORT/ %q >nginx.conf; exec %q -e stderr -p "$PWD" -c nginx.conf`, config, tool(b, "nginx")))
 	proxies := []proxy{l.traefik(), l.nginx(), l.ebb(":rawPredict"), l.ebb(":predict")}
-	rates := l.race(load{requestBytes: 1024, connections: 64, seconds: 2, rounds: 5}, proxies...)
+	scores := l.race(load{requestBytes: 1024, connections: 64, rounds: 11}, proxies...)
 
 	fmt.Println("Predictions per second on one core: 1 KB, 64 connections (target: 2 × Traefik)")
-	note("Traefik %.0f; nginx, as the limit, %.0f", rates[0], rates[1])
+	note("Traefik %v; nginx, as the limit, %v", scores[0], scores[1])
 	for i := 2; i < len(proxies); i++ {
-		verdict(rates[i] >= 2*rates[0], "%s %.0f, %.2f × Traefik", proxies[i].name, rates[i], rates[i]/rates[0])
+		ratio := scores[i].rate / scores[0].rate
+		verdict(ratio >= 2, "%s %v: %.2f × Traefik", proxies[i].name, scores[i], ratio)
 	}
 }
 
@@ -79,11 +97,12 @@ func BenchmarkLargeBodies(b *testing.B) {
 	l := newLab(b, fmt.Sprintf("exec %q -sink", rigtest.TestServer(b)))
 	traefik := l.traefik()
 	compare := func(what string, load load, ours ...proxy) {
-		load.seconds, load.rounds = 1, 3
-		rates := l.race(load, append(ours, traefik)...)
-		theirs := rates[len(ours)]
+		load.rounds = 3
+		scores := l.race(load, append(ours, traefik)...)
+		theirs := scores[len(ours)].rate
 		for i, p := range ours {
-			verdict(rates[i] >= theirs, "%s, %d at a time: %s %.0f, Traefik %.0f, %.2f ×", what, load.connections, p.name, rates[i], theirs, rates[i]/theirs)
+			rate := scores[i].rate
+			verdict(rate >= theirs, "%s, %d at a time: %s %.0f, Traefik %.0f: %.2f ×", what, load.connections, p.name, rate, theirs, rate/theirs)
 		}
 	}
 	fmt.Println("Large bodies per second on one core (target: no slower than Traefik)")

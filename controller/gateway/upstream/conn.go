@@ -22,6 +22,8 @@ const (
 	quick = 10 * time.Millisecond
 )
 
+var errClosed = fmt.Errorf("%w: it closed the connection", ErrUnreached)
+
 // conn is a connection with the state of its current exchange.
 type conn struct {
 	net.Conn
@@ -36,16 +38,17 @@ type conn struct {
 	unwatch  func() bool // nil while the exchange is quick
 
 	head    []byte
-	parts   [2][]byte     // backs unsent
-	unsent  net.Buffers   // of the request
-	sent    int64         // bytes of the request
+	parts   [2][]byte   // backs unsent
+	unsent  net.Buffers // of the request
+	sent    int64       // bytes of the request
+	sendErr error
 	sending chan struct{} // set if the rest is being sent in the background, and closed when that has ended
 
 	received int
 	readErr  error
 
-	peek    func(fd uintptr) // made once, because a closure for each request would be allocated
-	peekErr error
+	step  func(fd uintptr) bool // checkAndSend, bound once because that allocates
+	stale bool                  // the server closed it while it was idle, or sent a parting 408 on it
 }
 
 func newConn(p *Pool, socket net.Conn) *conn {
@@ -56,20 +59,12 @@ func newConn(p *Pool, socket net.Conn) *conn {
 	if s, ok := socket.(syscall.Conn); ok {
 		c.raw, _ = s.SyscallConn() // without it, fewer failures are known to be safe to repeat
 	}
-	c.peek = func(fd uintptr) {
-		var one [1]byte
-		_, c.peekErr = unix.Read(int(fd), one[:])
-	}
+	c.step = c.checkAndSend
 	return c
 }
 
-// quiet reports whether the server has neither closed an idle connection nor sent a parting 408 on it.
-func (c *conn) quiet() bool {
-	return c.raw == nil || (c.raw.Control(c.peek) == nil && errors.Is(c.peekErr, unix.EAGAIN))
-}
-
 func (c *conn) exchange(ctx context.Context, req *Request, now, deadline time.Time) (*Reply, error) {
-	c.ctx, c.deadline, c.sent, c.received, c.readErr = ctx, deadline, 0, 0, nil
+	c.ctx, c.deadline, c.sent, c.sendErr, c.received, c.readErr = ctx, deadline, 0, nil, 0, nil
 	_ = c.SetDeadline(now.Add(quick)) // if it is closed, writing says so
 
 	c.head = req.appendHead(c.head[:0], c.pool.address)
@@ -77,14 +72,24 @@ func (c *conn) exchange(ctx context.Context, req *Request, now, deadline time.Ti
 	if len(req.Body) > 0 {
 		c.unsent = append(c.unsent, req.Body)
 	}
+	if c.raw == nil || c.idleSince.IsZero() {
+		c.send()
+	} else if c.raw.Read(c.step) != nil && c.sent == 0 {
+		// On a busy machine the quick time can be up before the check has run.
+		_ = c.raw.Control(func(fd uintptr) { c.step(fd) }) // if it is closed, reading says so
+	}
+	if c.stale {
+		c.finish(false)
+		return nil, errClosed
+	}
 	// After any other failure to send, the server's reason may be waiting to be read.
-	if errors.Is(c.send(), os.ErrDeadlineExceeded) {
+	if errors.Is(c.sendErr, os.ErrDeadlineExceeded) {
 		// A server may answer before it has read everything, and would then wait for us while we wait for it.
 		c.watch()
 		c.sending = make(chan struct{})
 		go func() {
 			defer close(c.sending)
-			_ = c.send()
+			c.send()
 		}()
 	}
 
@@ -99,15 +104,29 @@ func (c *conn) exchange(ctx context.Context, req *Request, now, deadline time.Ti
 	case c.readErr == nil:
 		return nil, err
 	case ctx.Err() == nil && c.unreached():
-		return nil, fmt.Errorf("%w: it closed the connection", ErrUnreached)
+		return nil, errClosed
 	}
 	return nil, fmt.Errorf("the connection was lost: %w", c.readErr)
 }
 
-func (c *conn) send() error {
+// checkAndSend makes sure that a connection that was idle has nothing to read, and sends the request. Run by
+// RawConn.Read, it then waits for the reply, which spares the read that would otherwise find nothing yet.
+func (c *conn) checkAndSend(fd uintptr) (done bool) {
+	if c.sent > 0 {
+		return true
+	}
+	var one [1]byte
+	if _, err := unix.Read(int(fd), one[:]); !errors.Is(err, unix.EAGAIN) {
+		c.stale = true
+		return true
+	}
+	c.send()
+	return c.sendErr != nil
+}
+
+func (c *conn) send() {
 	n, err := c.unsent.WriteTo(c.Conn)
-	c.sent += n
-	return err
+	c.sent, c.sendErr = c.sent+n, err
 }
 
 // unreached reports whether a connection that ended without a reply did so before the request arrived.

@@ -52,12 +52,9 @@ func (p *Pool) Do(ctx context.Context, req *Request) (*Reply, error) {
 	deadline := now.Add(req.Timeout)
 	if c := p.take(now); c != nil {
 		idle := now.Sub(c.idleSince)
-		if c.quiet() {
-			if reply, err := c.exchange(ctx, req, now, deadline); !errors.Is(err, ErrUnreached) {
-				return reply, err
-			}
+		if reply, err := c.exchange(ctx, req, now, deadline); !errors.Is(err, ErrUnreached) {
+			return reply, err
 		}
-		_ = c.Close()
 		p.closedAfter(idle, now)
 	}
 
