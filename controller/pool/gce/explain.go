@@ -86,17 +86,31 @@ func throttled(err error) bool {
 	return statusOf(err) == http.StatusTooManyRequests || slices.Contains([]string{"rateLimitExceeded", "RATE_LIMIT_EXCEEDED"}, code)
 }
 
+// tokenStatus returns the HTTP status with which Google refused the controller an access token, or zero.
+func tokenStatus(err error) int {
+	if refusal, ok := errors.AsType[*auth.Error](err); ok && refusal.Response != nil {
+		return refusal.Response.StatusCode
+	}
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.Response != nil {
+		return refusal.Response.StatusCode
+	}
+	return 0
+}
+
 func badCredentials(err error) bool {
-	_, noToken := errors.AsType[*auth.Error](err)
-	_, noOAuthToken := errors.AsType[*oauth2.RetrieveError](err)
-	return noToken || noOAuthToken || statusOf(err) == http.StatusUnauthorized
+	return mistake(tokenStatus(err)) || statusOf(err) == http.StatusUnauthorized
+}
+
+// mistake reports whether a status blames the request, or whoever made it.
+func mistake(status int) bool {
+	return slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, status)
 }
 
 // hadNoEffect reports whether a failed call is sure to have changed nothing.
 func hadNoEffect(err error) bool {
 	network, _ := errors.AsType[*net.OpError](err)
 	status := statusOf(err)
-	return (network != nil && network.Op == "dial") || errors.Is(err, errNoCredentials) || badCredentials(err) ||
+	return (network != nil && network.Op == "dial") || errors.Is(err, errNoCredentials) || tokenStatus(err) != 0 ||
 		(status/100 == 4 && status != http.StatusConflict && status != http.StatusRequestTimeout)
 }
 
@@ -119,6 +133,8 @@ func describe(err error, at location) string {
 	switch status := statusOf(err); {
 	case badCredentials(err):
 		return "the controller's Google credentials were rejected"
+	case tokenStatus(err) != 0:
+		return fmt.Sprintf("Google gives the controller no access token, with status %d", tokenStatus(err))
 	case overQuota(err):
 		return describeQuota(err, message, at)
 	case throttled(err):
@@ -162,9 +178,8 @@ func refusalOf(err error, o order, at location) *pool.Refusal {
 		return &pool.Refusal{Reason: fmt.Sprintf("zone %s is out of stock for %s", at.Zone, o)}
 	}
 	code, _ := saidBy(err)
-	mistaken := slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, statusOf(err))
 	return &pool.Refusal{
 		Reason: describe(err, at),
-		Never:  (mistaken && !overQuota(err) && !throttled(err)) || code == "SERVICE_ACCOUNT_ACCESS_DENIED",
+		Never:  (mistake(statusOf(err)) && !overQuota(err) && !throttled(err)) || badCredentials(err) || code == "SERVICE_ACCOUNT_ACCESS_DENIED",
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/api/compute/v1"
+
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
@@ -20,13 +22,14 @@ func (v vmLost) Error() string { return string(v) }
 
 // guard ends the replica if its VM stops, and announces the VM's end ahead of time. It returns when ctx ends.
 func (r *replica) guard(ctx context.Context) {
-	for end := r.snapshot().EndTime; ; {
-		r.feed.Update(func(s *pool.Status) { r.markLeaving(s, end) })
-		if err := r.lost(ctx); err != nil {
+	for {
+		if err := r.look(ctx); err != nil {
 			r.log.Warn("a VM is lost", "cause", err)
 			r.end(err)
 			return
 		}
+		end := r.snapshot().EndTime
+		r.feed.Update(func(s *pool.Status) { r.markLeaving(s, end) })
 		wait := r.cfg.Tick
 		if notice := time.Until(end) - r.order.settings().ReplacementLead(); notice > 0 {
 			wait = min(wait, notice)
@@ -37,12 +40,18 @@ func (r *replica) guard(ctx context.Context) {
 	}
 }
 
-// lost returns nil if the VM runs, or if Google cannot say. In an outage of the API, the agent's word is enough.
-func (r *replica) lost(ctx context.Context) error {
+// look returns nil if the VM runs, or if Google cannot say. In an outage of the API, the agent's word is enough.
+func (r *replica) look(ctx context.Context) error {
 	rec := r.snapshot()
 	instance, err := r.cloud.get(ctx, rec.VM)
-	if err != nil || (instance != nil && instance.Status == "RUNNING") {
+	if err != nil {
 		return nil //nolint:nilerr // not knowing is no loss
+	}
+	if instance != nil && instance.Status == "RUNNING" {
+		if end := endOf(instance, rec.EndTime); !end.Equal(rec.EndTime) {
+			r.note(func(rec *record) { rec.EndTime = end })
+		}
+		return nil
 	}
 	what := "was deleted, and not by Ebb"
 	switch {
@@ -56,6 +65,16 @@ func (r *replica) lost(ctx context.Context) error {
 		what = "is " + strings.ToLower(strings.ReplaceAll(instance.Status, "_", " "))
 	}
 	return vmLost(fmt.Sprintf("its %s VM in %s %s", r.order.terms(), rec.VM.Zone, what))
+}
+
+// endOf returns when Google says that it will delete the VM, if it says. Its word beats Ebb's estimate.
+func endOf(instance *compute.Instance, estimate time.Time) time.Time {
+	if status := instance.ResourceStatus; status != nil && status.Scheduling != nil {
+		if end, err := time.Parse(time.RFC3339, status.Scheduling.TerminationTimestamp); err == nil {
+			return end
+		}
+	}
+	return estimate
 }
 
 // markLeaving asks for a replacement once the VM's end is near. A deployment with a deadline ends with its VMs.

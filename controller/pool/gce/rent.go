@@ -218,12 +218,7 @@ func (r *replica) started(instance *compute.Instance) {
 	if reported, err := time.Parse(time.RFC3339, instance.LastStartTimestamp); err == nil && reported.Before(start) {
 		start = reported
 	}
-	end := start.Add(r.order.runDuration(r.snapshot().VM.Asked))
-	if status := instance.ResourceStatus; status != nil && status.Scheduling != nil {
-		if reported, err := time.Parse(time.RFC3339, status.Scheduling.TerminationTimestamp); err == nil {
-			end = reported
-		}
-	}
+	end := endOf(instance, start.Add(r.order.runDuration(r.snapshot().VM.Asked)))
 	r.note(func(rec *record) { rec.VM.Operation, rec.HostTime, rec.EndTime = "", start, end })
 	r.log.Info("a VM runs", "vm", instance.Name, "until", end)
 }

@@ -9,6 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"cloud.google.com/go/auth"
+	"golang.org/x/oauth2"
+	"google.golang.org/api/googleapi"
+
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/gce"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/gce/gcetest"
@@ -123,23 +127,24 @@ type transportFunc func(*http.Request) (*http.Response, error)
 
 func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func TestReplicaThatNeverReachedGoogleCanBeStopped(t *testing.T) {
-	for says, cut := range map[string]func(*world){
-		"denies the controller access": func(w *world) {
-			w.intercept(func(gcetest.Call) gcetest.Fault { return gcetest.Fault{Status: http.StatusForbidden} })
-		},
-		"cannot be reached: dial: no route": func(w *world) {
-			w.Close()
-			w.cfg.Transport = transportFunc(func(*http.Request) (*http.Response, error) {
-				return nil, &net.OpError{Op: "dial", Err: errors.New("no route")}
-			})
-			w.open()
-		},
+func TestReplicaWhoseCallsAreAllTurnedAwayCanBeStopped(t *testing.T) {
+	for says, c := range map[string]struct {
+		err   error
+		never bool
+	}{
+		"denies the controller access":      {&googleapi.Error{Code: http.StatusForbidden}, true},
+		"credentials were rejected":         {&auth.Error{Response: &http.Response{StatusCode: http.StatusBadRequest}}, true},
+		"no access token, with status 503":  {&oauth2.RetrieveError{Response: &http.Response{StatusCode: http.StatusServiceUnavailable}}, false},
+		"cannot be reached: dial: no route": {&net.OpError{Op: "dial", Err: errors.New("no route")}, false},
 	} {
 		simulate(t, func(w *world) {
-			cut(w)
+			w.Close()
+			w.cfg.Transport = transportFunc(func(*http.Request) (*http.Response, error) { return nil, c.err })
+			w.open()
 			w.launch("a")
-			rigtest.Contains(w.t, w.await("a", pool.Exited).Message, says)
+			if status := w.await("a", pool.Exited); !strings.Contains(status.Message, says) || status.Hopeless != c.never {
+				w.t.Errorf("got %+v, want %q", status, says)
+			}
 			w.stop("a")
 		})
 	}

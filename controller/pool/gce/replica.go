@@ -113,7 +113,7 @@ func (r *replica) live() error {
 	for status := range r.cfg.Fleet.Watch(ctx, r.order.ID) {
 		if status.Phase == pool.Exited {
 			// A server that dies with its VM is not to blame.
-			return cmp.Or(r.lost(ctx), error(exit(status)))
+			return cmp.Or(r.look(ctx), error(exit(status)))
 		}
 		r.show(status)
 	}

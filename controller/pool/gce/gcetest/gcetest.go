@@ -198,15 +198,33 @@ func (s *Server) Add(zone string, instance compute.Instance) {
 	s.change(func() { s.vms[zone+"/"+instance.Name] = &vm{Instance: instance, zone: zone} })
 }
 
-// Preempt ends a VM without notice, as its termination action says.
-func (s *Server) Preempt(instance compute.Instance) {
+// with runs fn on one of the VMs that VMs returned.
+func (s *Server) with(instance compute.Instance, fn func(*vm)) {
 	s.change(func() {
 		if v := s.vms[instance.Zone+"/"+instance.Name]; v != nil {
-			s.terminate(v)
+			fn(v)
 		} else {
-			s.t.Errorf("there is no VM %s to preempt", instance.Name)
+			s.t.Errorf("VM %s is gone", instance.Name)
 		}
 	})
+}
+
+// Preempt ends a VM without notice, as its termination action says.
+func (s *Server) Preempt(instance compute.Instance) { s.with(instance, s.terminate) }
+
+// Age leaves a running VM only this much of its run duration.
+func (s *Server) Age(instance compute.Instance, left time.Duration) {
+	s.with(instance, func(v *vm) { v.endAt(s.now().Add(left)) })
+}
+
+// Serial returns what a VM has written to its console.
+func (s *Server) Serial(instance compute.Instance) (text string) {
+	s.with(instance, func(v *vm) {
+		if v.console != nil {
+			text = v.console()
+		}
+	})
+	return text
 }
 
 // Exchanges returns the answered calls to these methods, or to all if none is given.

@@ -32,13 +32,11 @@ func StartupScript(instance compute.Instance) string {
 
 // processGuest runs each VM's script under the test's own user. Nothing is isolated but the folder and the port.
 func processGuest(t testing.TB) Guest {
-	root := t.TempDir()
+	root, boots := t.TempDir(), 0 // a Server boots one VM at a time
 	return func(instance compute.Instance, env []string) (func() string, func()) {
-		dir, err := os.MkdirTemp(root, "vm")
-		var shell *exec.Cmd
-		if err == nil {
-			shell, err = powerOn(dir, instance, env)
-		}
+		boots++
+		dir := filepath.Join(root, fmt.Sprint("vm", boots))
+		shell, err := powerOn(dir, instance, env)
 		if err != nil {
 			t.Errorf("boot %s: %v", instance.Name, err)
 			return nil, nil
@@ -60,7 +58,7 @@ func powerOn(dir string, instance compute.Instance, env []string) (*exec.Cmd, er
 	if hasGPUs(instance) {
 		driver = "#!/bin/sh\n"
 	}
-	err := errors.Join(os.Mkdir(bin, 0o700), os.WriteFile(script, []byte(StartupScript(instance)), 0o600),
+	err := errors.Join(os.MkdirAll(bin, 0o700), os.WriteFile(script, []byte(StartupScript(instance)), 0o600),
 		os.WriteFile(filepath.Join(bin, "nvidia-smi"), []byte(driver), 0o700))
 	if err != nil {
 		return nil, err

@@ -141,15 +141,17 @@ func reservationOf(v *vm) string {
 func (s *Server) boot(v *vm) {
 	v.Status, v.due, v.LastStartTimestamp = running, time.Time{}, s.now().Format(time.RFC3339Nano)
 	if run := v.Scheduling.MaxRunDuration; run != nil {
-		v.due = s.now().Add(durationOf(run))
+		v.endAt(s.now().Add(durationOf(run)))
 	} else if at, err := time.Parse(time.RFC3339, v.Scheduling.TerminationTime); err == nil {
-		v.due = at
-	}
-	if !v.due.IsZero() {
-		v.ResourceStatus = &compute.ResourceStatus{Scheduling: &compute.ResourceStatusScheduling{TerminationTimestamp: v.due.Format(time.RFC3339Nano)}}
+		v.endAt(at)
 	}
 	v.console, v.powerOff = s.guest(v.Instance, s.conditions.GuestEnv)
 	v.create.finish()
+}
+
+func (v *vm) endAt(end time.Time) {
+	v.due = end
+	v.ResourceStatus = &compute.ResourceStatus{Scheduling: &compute.ResourceStatusScheduling{TerminationTimestamp: end.Format(time.RFC3339Nano)}}
 }
 
 func durationOf(d *compute.Duration) time.Duration {
