@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -26,6 +27,9 @@ type containerState struct {
 	Command                []string             `tfsdk:"command"`
 	Args                   []string             `tfsdk:"args"`
 	Env                    map[string]string    `tfsdk:"env"`
+	Port                   int                  `tfsdk:"port"`
+	SharedMemorySizeMB     int                  `tfsdk:"shared_memory_size_mb"`
+	Artifact               *artifactState       `tfsdk:"artifact"`
 	HealthRoute            string               `tfsdk:"health_route"`
 	PredictRoute           string               `tfsdk:"predict_route"`
 	MetricsRoute           string               `tfsdk:"metrics_route"`
@@ -35,6 +39,12 @@ type containerState struct {
 	HealthProbe            *probeState          `tfsdk:"health_probe"`
 	LivenessProbe          *probeState          `tfsdk:"liveness_probe"`
 	TerminationGracePeriod timetypes.GoDuration `tfsdk:"termination_grace_period"`
+}
+
+type artifactState struct {
+	Exclude     []string          `tfsdk:"exclude"`
+	PoolURIs    map[string]string `tfsdk:"pool_uris"`
+	PassThrough bool              `tfsdk:"pass_through"`
 }
 
 type probeState struct {
@@ -84,8 +94,16 @@ func newModelResource() resource.Resource {
 
 func modelSchema() schema.Schema {
 	container := optionalObject("How to start the server, and where it answers.", attributes{
-		"image": optionalString("A container image. The local pool runs only processes and refuses a model that sets this."),
+		"image":                 optionalString("A container image, which is pulled if the host lacks it. Without one, `command` runs as a process."),
+		"port":                  optionalCount(fmt.Sprintf("The port on which the image listens, passed as `AIP_HTTP_PORT`. Defaults to %d.", ebb.DefaultPort)),
+		"shared_memory_size_mb": optionalCount("The size of the container's `/dev/shm`, which counts against its memory. Defaults to Docker's 64."),
+		"artifact": optionalObject("How the server gets the files at `artifact_uri`.", attributes{
+			"exclude":      optionalStrings("Files and folders that are not downloaded, such as `*.bin` or `original/`."),
+			"pool_uris":    optionalMap(types.StringType, "Another source for the replicas in each of these pools, by the pool's name."),
+			"pass_through": optionalBool("Passes the URI itself as `AIP_STORAGE_URI`, and downloads and mounts nothing."),
+		}),
 		"command": optionalStrings("The program and its first arguments. The program is an absolute path or is found on `PATH`. " +
+			"It replaces an image's entrypoint. " +
 			"`$(NAME)` expands to an `AIP_*` variable or one from `env`; `$$(NAME)` is left as `$(NAME)`."),
 		"args": optionalStrings("More arguments, expanded like `command`."),
 		"env": optionalMap(types.StringType,
@@ -110,8 +128,9 @@ func modelSchema() schema.Schema {
 		MarkdownDescription: "A model server. A change to `container` or `artifact_uri` adds a version, which deployments roll out in place.",
 		Attributes: merge(locatedAttributes(ebb.KindModel), describedAttributes(), attributes{
 			"container": container,
-			"artifact_uri": optionalString("The model's files, as `file://` and an absolute path on the controller's machine. " +
-				"They are used in place, and the path is passed as `AIP_STORAGE_URI`."),
+			"artifact_uri": optionalString("The model's files, whose path is passed as `AIP_STORAGE_URI`. " +
+				"`gs://BUCKET/PATH`, `s3://BUCKET/PATH` and `hf://OWNER/REPO@REVISION` are downloaded once for each host. " +
+				"`file://` and an absolute path on the host is used in place."),
 			"version_name": schema.StringAttribute{Computed: true, MarkdownDescription: "The full name of the latest version, for `ebb_deployed_model`."},
 		}),
 	}
@@ -137,6 +156,7 @@ func (m modelState) toAPI() ebb.Model {
 	c := m.Container
 	return ebb.Model{Metadata: ebb.Metadata(m.described), Runtime: ebb.Runtime{ArtifactURI: m.ArtifactURI, Container: ebb.Container{
 		Image: c.Image, Command: c.Command, Args: c.Args, Env: ebb.EnvFrom(c.Env),
+		Port: c.Port, SharedMemorySizeMB: c.SharedMemorySizeMB, Artifact: (*ebb.ArtifactOptions)(c.Artifact),
 		HealthRoute: c.HealthRoute, PredictRoute: c.PredictRoute, MetricsRoute: c.MetricsRoute,
 		OpenAIBase: c.OpenAIBase, InvokeRoutePrefix: c.InvokeRoutePrefix,
 		StartupProbe:           convert(c.StartupProbe, probeState.toAPI),
@@ -155,6 +175,7 @@ func modelFromAPI(m ebb.Model) modelState {
 		located: locate(m.Name), described: described(m.Metadata), ArtifactURI: m.ArtifactURI, VersionName: m.VersionName,
 		Container: containerState{
 			Image: c.Image, Command: c.Command, Args: c.Args, Env: env,
+			Port: c.Port, SharedMemorySizeMB: c.SharedMemorySizeMB, Artifact: (*artifactState)(c.Artifact),
 			HealthRoute: c.HealthRoute, PredictRoute: c.PredictRoute, MetricsRoute: c.MetricsRoute,
 			OpenAIBase: c.OpenAIBase, InvokeRoutePrefix: c.InvokeRoutePrefix,
 			StartupProbe:           convert(c.StartupProbe, probeFromAPI),

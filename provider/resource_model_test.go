@@ -62,3 +62,24 @@ func TestExistingNameIsNotAdopted(t *testing.T) {
 	w.Model("m")
 	w.run(resource.TestStep{Config: model("m"), ExpectError: says("already exists", "terraform import ebb_model.NAME projects/default/locations/local/models/m")})
 }
+
+func TestContainerAndArtifactSettingsSurviveAnImport(t *testing.T) {
+	config := func(settings string) string {
+		return `
+resource "ebb_model" "m" {
+  name         = "m"
+  artifact_uri = "hf://owner/repo@v1"
+  container    = { image = "example/server:1", ` + settings + ` }
+}`
+	}
+	start(t).run(
+		resource.TestStep{Config: config(`artifact = { exclude = ["**"] }`), ExpectError: says("container.artifact.exclude[0]")},
+		resource.TestStep{
+			Config: config(`port = 8000, shared_memory_size_mb = 512, artifact = { exclude = ["*.bin"], pool_uris = { home = "file:///nfs" } }`),
+			Check:  has("ebb_model.m", "container.artifact.pool_uris.home", "file:///nfs"),
+		},
+		importsCleanly("ebb_model.m"),
+		resource.TestStep{Config: config(`artifact = { pass_through = true }`), Check: has("ebb_model.m", "container.artifact.pass_through", "true")},
+		resource.TestStep{Config: config(`port = 8080, artifact = {}`)},
+	)
+}

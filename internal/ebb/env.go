@@ -35,7 +35,7 @@ func checkEnv(env []EnvVar) error {
 		switch {
 		case !envName.MatchString(e.Name):
 			return fmt.Errorf("%.80q is not a variable name: use letters, digits and underscores, not starting with a digit", e.Name)
-		case strings.HasPrefix(e.Name, "AIP_"), strings.HasPrefix(e.Name, "EBB_REPLICA"), e.Name == "CUDA_VISIBLE_DEVICES":
+		case strings.HasPrefix(e.Name, "AIP_"), strings.HasPrefix(e.Name, "EBB_REPLICA"), e.Name == "CUDA_VISIBLE_DEVICES", e.Name == "NVIDIA_VISIBLE_DEVICES":
 			return fmt.Errorf("%s is set by Ebb for each replica, so a model cannot set it", e.Name)
 		case strings.ContainsRune(e.Value, 0):
 			return fmt.Errorf("%s must not contain a NUL character", e.Name)

@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
 	"path"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -15,6 +17,8 @@ import (
 // Defaults and limits of a container.
 const (
 	DefaultMetricsRoute = "/metrics"
+	DefaultPort         = 8080
+	MaxSharedMemoryMB   = 16 << 20
 	DefaultGracePeriod  = 30 * time.Second
 	MaxGracePeriod      = time.Hour
 	// InvokeAll is the only value of Container.InvokeRoutePrefix.
@@ -51,6 +55,10 @@ type Container struct {
 	Args    []string `json:"args,omitempty"`
 	Env     []EnvVar `json:"env,omitempty"`
 
+	Port               int              `json:"port,omitempty"`                  // on which an image listens; a process is given a free one
+	SharedMemorySizeMB int              `json:"shared_memory_size_mb,omitempty"` // of an image's /dev/shm; zero is the engine's default
+	Artifact           *ArtifactOptions `json:"artifact,omitempty"`
+
 	HealthRoute       string `json:"health_route,omitempty"`
 	PredictRoute      string `json:"predict_route,omitempty"`
 	MetricsRoute      string `json:"metrics_route,omitempty"`
@@ -68,11 +76,7 @@ type Container struct {
 func (m Model) Validate() Violations {
 	v := m.validate()
 	v.Nest("container", m.Container.validate())
-	if m.ArtifactURI != "" {
-		_, err := m.ArtifactPath()
-		v.Check("artifact_uri", err)
-	}
-	return v
+	return append(v, m.validateArtifact()...)
 }
 
 // Equal reports whether both would run the same thing, whichever defaults they spell out.
@@ -82,6 +86,7 @@ func (r Runtime) canonical() []byte {
 	c := &r.Container
 	c.MetricsRoute = cmp.Or(c.MetricsRoute, DefaultMetricsRoute)
 	c.TerminationGracePeriod = Duration(c.GracePeriod())
+	c.Port, c.Artifact = c.ImagePort(), cmp.Or(c.Artifact, &ArtifactOptions{})
 	data, _ := json.Marshal(r) // strings and numbers always encode
 	return data
 }
@@ -98,6 +103,9 @@ func (r Runtime) ArtifactPath() (string, error) {
 	}
 	return file, nil
 }
+
+// ImagePort returns the port on which the server listens inside its container.
+func (c Container) ImagePort() int { return cmp.Or(c.Port, DefaultPort) }
 
 // GracePeriod returns how long the server has to exit after SIGTERM.
 func (c Container) GracePeriod() time.Duration {
@@ -128,11 +136,25 @@ func (c Container) Routes(deployment Name) Routes {
 	return r
 }
 
+// imagePattern catches the plain mistakes. A pool applies its engine's whole grammar.
+var imagePattern = regexp.MustCompile(`^[\w.:\[\]-]+(/[\w.-]+)*(:[\w.-]+)?(@[a-z0-9]+:[0-9a-f]+)?$`)
+
 func (c Container) validate() (v Violations) {
 	if len(c.Command) > 0 && c.Command[0] == "" {
 		v.Add("command[0]", "must not be empty: it names the program to run")
 	} else if len(c.Command) == 0 && c.Image == "" {
 		v.addGiven("command", "image", "is required: it names the program to run")
+	}
+	if c.Image != "" && !imagePattern.MatchString(c.Image) {
+		v.Add("image", "%.200q does not have the form [REGISTRY/]NAME[:TAG][@DIGEST]", c.Image)
+	}
+	v.Check("port", checkRange(c.ImagePort(), 1, math.MaxUint16))
+	if c.Port != 0 && c.Image == "" {
+		v.addGiven("port", "image", "needs image: a process is given a free port in AIP_HTTP_PORT")
+	}
+	v.Check("shared_memory_size_mb", checkRange(cmp.Or(c.SharedMemorySizeMB, 1), 1, MaxSharedMemoryMB))
+	if c.SharedMemorySizeMB != 0 && c.Image == "" {
+		v.addGiven("shared_memory_size_mb", "image", "needs image: a process uses the host's shared memory")
 	}
 	v.Check("command", checkArguments(c.Command))
 	v.Check("args", checkArguments(c.Args))
