@@ -27,6 +27,9 @@ type Driver interface {
 	MemoryUsed(uuid string) (uint64, error)
 }
 
+// ErrBroken is in a Driver's error when the fault is the GPU's own, and will not pass by itself.
+var ErrBroken = errors.New("a hardware fault")
+
 // Inventory is the GPUs that this process may give out.
 type Inventory struct {
 	Devices []Device

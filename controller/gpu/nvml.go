@@ -89,8 +89,13 @@ func read[T any](handle nvml.Device, what string, supported bool, get func(nvml.
 		return value, fmt.Errorf("NVIDIA's driver is too old to report %s", what)
 	}
 	value, result := get(handle)
-	if result != nvml.SUCCESS {
-		return value, fmt.Errorf("NVIDIA's driver cannot report %s: %w", what, result)
+	switch result {
+	case nvml.SUCCESS:
+		return value, nil
+	case nvml.ERROR_GPU_IS_LOST, nvml.ERROR_RESET_REQUIRED, nvml.ERROR_IRQ_ISSUE, nvml.ERROR_INSUFFICIENT_POWER:
+		err = fmt.Errorf("%w (%w)", result, ErrBroken)
+	default:
+		err = result
 	}
-	return value, nil
+	return value, fmt.Errorf("NVIDIA's driver cannot report %s: %w", what, err)
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"net/url"
-	"path"
 	"regexp"
 	"strings"
 	"time"
@@ -89,19 +88,6 @@ func (r Runtime) canonical() []byte {
 	c.Port, c.Artifact = c.ImagePort(), cmp.Or(c.Artifact, &ArtifactOptions{})
 	data, _ := json.Marshal(r) // strings and numbers always encode
 	return data
-}
-
-// ArtifactPath returns the file or folder that ArtifactURI names, or "" if there is no artifact.
-func (r Runtime) ArtifactPath() (string, error) {
-	if r.ArtifactURI == "" {
-		return "", nil
-	}
-	// Not url.Parse: people write "file://${path}", and a "#" or "%" in it is part of the path.
-	file, ok := strings.CutPrefix(r.ArtifactURI, "file://")
-	if !ok || !path.IsAbs(file) {
-		return "", fmt.Errorf(`%.200q is not "file://" followed by an absolute path; in Terraform, use abspath()`, r.ArtifactURI)
-	}
-	return file, nil
 }
 
 // ImagePort returns the port on which the server listens inside its container.

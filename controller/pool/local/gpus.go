@@ -93,8 +93,22 @@ func (h *Host) caveats(s share) (text string) {
 	return text
 }
 
-// pickGPUs chooses a replica's GPUs. The caller holds h.mu.
-func (h *Host) pickGPUs(spec pool.Spec) ([]string, error) {
+// gpuMillis returns how much of each of its GPUs a replica holds. A whole one leaves no room for a share.
+func gpuMillis(m ebb.Machine) int { return cmp.Or(m.GPUMillis, ebb.WholeGPU) }
+
+// bookedMillis returns how much the replicas hold of each GPU, by UUID.
+func bookedMillis(replicas []*replica) map[string]int {
+	booked := map[string]int{}
+	for _, r := range replicas {
+		for _, uuid := range r.place.GPUs {
+			booked[uuid] += gpuMillis(r.place.Spec.Machine)
+		}
+	}
+	return booked
+}
+
+// pickGPUs chooses GPUs for a replica beside the others. The caller holds h.mu.
+func (h *Host) pickGPUs(spec pool.Spec, others []*replica) ([]string, error) {
 	want, s := spec.Machine, h.share(spec.Settings)
 	if want.GPUs == 0 {
 		return nil, nil
@@ -108,24 +122,40 @@ func (h *Host) pickGPUs(spec pool.Spec) ([]string, error) {
 		return nil, pool.Unfit("it has %s%s, and a replica needs %d %s", has, h.caveats(s), want.GPUs, want.GPUType)
 	}
 
-	var inherited, taken []string
-	for _, r := range h.replicas {
-		if r.id == spec.Replaces && r.feed.Status().Phase == pool.Exited {
-			inherited = r.place.GPUs
-		} else {
-			taken = append(taken, r.place.GPUs...)
-		}
-	}
-	var free []string
-	for _, uuid := range slices.Concat(inherited, suitable) {
-		if slices.Contains(suitable, uuid) && !slices.Contains(taken, uuid) && !slices.Contains(free, uuid) {
-			free = append(free, uuid)
-		}
-	}
+	booked := bookedMillis(others)
+	free := slices.DeleteFunc(slices.Clone(suitable), func(uuid string) bool {
+		return h.outOfUse[uuid] != "" || booked[uuid]+gpuMillis(want) > ebb.WholeGPU
+	})
 	if len(free) < want.GPUs {
-		return nil, pool.Full("%d of its %d %s are free%s, and a replica needs %d", len(free), len(suitable), want.GPUType, h.caveats(s), want.GPUs)
+		caveats := h.caveats(s)
+		if why := h.whyOutOfUse(suitable); why != "" {
+			caveats += " (" + why + ")"
+		}
+		if want.GPUMillis > 0 {
+			return nil, pool.Full("none of its %d %s has a share of %v free%s", len(suitable), want.GPUType, want.GPUAmount(), caveats)
+		}
+		return nil, pool.Full("%d of its %d %s are free%s, and a replica needs %d", len(free), len(suitable), want.GPUType, caveats, want.GPUs)
 	}
+
+	inherited := map[string]int{}
+	if r := h.replicas[spec.Replaces]; r != nil {
+		inherited = bookedMillis([]*replica{r})
+	}
+	slices.SortStableFunc(free, func(x, y string) int {
+		return cmp.Or(
+			h.failures[attempt{x, spec.Version.Name}].count-h.failures[attempt{y, spec.Version.Name}].count, // a retry moves on
+			booked[y]-booked[x], // the tightest fit keeps whole GPUs free
+			inherited[y]-inherited[x],
+		)
+	})
 	return free[:want.GPUs], nil
+}
+
+// hasNeighbour reports whether another replica holds a share of a replica's GPU.
+func (h *Host) hasNeighbour(r *replica) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(r.place.GPUs) == 1 && bookedMillis(h.others(r.id))[r.place.GPUs[0]] > 0
 }
 
 // memoryUsed returns the bytes in use on each of the GPUs that say.
@@ -142,7 +172,8 @@ func (h *Host) memoryUsed(uuids []string) map[string]uint64 {
 // awaitMemory returns once an exited replica's GPUs are as empty as it found them. The driver can take seconds to
 // free a large model, and the next server would meanwhile run out of memory, or size its cache too small.
 //
-// It goes by the amount, not by process: inside a container the driver's process IDs are not ours.
+// It goes by the amount, not by process: inside a container the driver's process IDs are not ours. So it cannot
+// tell a neighbour's memory from the replica's own, and does not wait on a GPU that is shared.
 func (h *Host) awaitMemory(ctx context.Context, r *replica) error {
 	held := func() bool {
 		for uuid, used := range h.memoryUsed(r.place.GPUs) {
@@ -154,7 +185,7 @@ func (h *Host) awaitMemory(ctx context.Context, r *replica) error {
 	}
 	limit := cmp.Or(h.cfg.MemoryWait, defaultMemoryWait)
 	giveUp := time.After(min(limit, limit-time.Since(r.feed.Status().ExitTime)))
-	for tick := time.Tick(memoryPoll); held(); {
+	for tick := time.Tick(memoryPoll); !h.hasNeighbour(r) && held(); {
 		select {
 		case <-tick:
 		case <-giveUp:

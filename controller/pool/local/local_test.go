@@ -35,6 +35,7 @@ func open(t *testing.T) *host {
 func openWith(t *testing.T, cfg local.Config) *host {
 	t.Helper()
 	cfg.Dir, cfg.Supervisor, cfg.Log = t.TempDir(), []string{rigtest.Ebb(t), "supervise"}, slog.New(slog.NewTextHandler(t.Output(), nil))
+	cfg.DockerHost = "unix://" + filepath.Join(os.DevNull, "docker.sock") // never the machine's own
 	h := &host{rigtest.Must(local.Open(cfg))(t), t, cfg}
 	t.Cleanup(func() {
 		ctx := context.WithoutCancel(t.Context())
@@ -190,7 +191,7 @@ func TestWhatCanNeverRunSaysWhy(t *testing.T) {
 		"relative path":         {Container: ebb.Container{Command: []string{"./serve"}}},
 		"permission denied":     {Container: ebb.Container{Command: []string{plainFile}}},
 		"artifact_uri":          {Container: server(t), ArtifactURI: "file:///no/such/model"},
-		"not the image":         {Container: ebb.Container{Image: "example/server"}},
+		"needs a Docker engine": {Container: ebb.Container{Image: "example/server"}},
 	} {
 		spec := pooltest.Spec("a", runtime.Container)
 		spec.Version.Runtime = runtime

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"runtime"
 	"sync"
 	"time"
@@ -15,14 +16,29 @@ type meter struct {
 	cpuSeconds float64
 }
 
-// resetMeter starts the next sample's interval now, so that loading the model is not taken for load.
-func (r *replica) resetMeter() { _, _ = r.sample() }
+// cores returns how much CPU the replica can use.
+func (r *replica) cores() float64 { return min(r.place.Spec.Machine.VCPUs, float64(runtime.NumCPU())) }
 
-func (r *replica) sample() (pool.Sample, error) {
+// resetMeter starts the next sample's interval now, so that loading the model is not taken for load.
+// It does not wait, because a Docker engine can take a second to answer.
+func (h *Host) resetMeter(r *replica) {
+	r.meter.mu.Lock()
+	h.watchers.Go(func() {
+		defer r.meter.mu.Unlock()
+		_, _ = r.measure(h.ctx) // the next sample reports what is wrong
+	})
+}
+
+func (r *replica) sample(ctx context.Context) (pool.Sample, error) {
+	r.meter.mu.Lock()
+	defer r.meter.mu.Unlock()
+	return r.measure(ctx)
+}
+
+// measure is sample for a caller that holds the meter's lock.
+func (r *replica) measure(ctx context.Context) (pool.Sample, error) {
 	m := &r.meter
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	seconds, err := r.folder.CPUSeconds()
+	seconds, err := r.runner.cpuSeconds(ctx)
 	if err != nil {
 		return pool.Sample{}, err
 	}
@@ -31,7 +47,7 @@ func (r *replica) sample() (pool.Sample, error) {
 	m.time, m.cpuSeconds = now, seconds
 
 	// Nothing holds a process to its machine type here, but a real machine stops at 100%.
-	cores := min(r.place.Spec.Machine.VCPUs, float64(runtime.NumCPU()))
+	cores := r.cores()
 	sample := pool.Sample{CPU: min(100*busy/cores, 100), Cores: cores, GPUs: r.place.GPUs}
 	if len(sample.GPUs) == 0 {
 		sample.GPUProblem = "the replica has no GPU"

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"net"
 	"strconv"
@@ -26,10 +27,25 @@ type place struct {
 
 func (p place) address() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(p.Port)) }
 
+// others returns the replicas that hold a place, less one that is being replaced and has exited. The caller holds h.mu.
+func (h *Host) others(replaced string) (others []*replica) {
+	for _, r := range h.replicas {
+		if r.id != replaced || r.feed.Status().Phase != pool.Exited {
+			others = append(others, r)
+		}
+	}
+	return others
+}
+
 // place finds room for a replica. The caller holds h.mu.
 func (h *Host) place(spec pool.Spec) (place, error) {
-	gpus, err := h.pickGPUs(spec)
-	if err != nil {
+	others := h.others(spec.Replaces)
+	gpus, noGPUs := h.pickGPUs(spec, others)
+	noRoom := h.checkCapacity(spec.Machine, others)
+	if pool.IsUnfit(noRoom) { // which outranks being full
+		return place{}, noRoom
+	}
+	if err := cmp.Or(noGPUs, noRoom); err != nil {
 		return place{}, err
 	}
 

@@ -2,7 +2,9 @@ package local
 
 import (
 	"context"
+	"errors"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
@@ -18,65 +20,84 @@ const (
 	adoptedPoll = 100 * time.Millisecond
 )
 
-// replica is one supervised process tree.
+// replica is one supervised process tree or container.
 type replica struct {
-	id     string
-	folder supervisor.Folder
-	place  place
-	feed   pool.Feed
-	meter  meter
-	duty   dutyMeter
-	gone   chan struct{} // closed when nothing of it runs
+	id      string
+	folder  supervisor.Folder
+	place   place
+	fetched fetched
+	runner  runner
+	feed    pool.Feed
+	meter   meter
+	duty    dutyMeter
+	gone    chan struct{} // closed when nothing of it runs
+
+	// fetching bounds its pull and its download. Its cause is errStopped once the replica has been told to stop.
+	fetching  context.Context
+	interrupt context.CancelCauseFunc
 }
 
-func (r *replica) startingStatus() pool.Status {
-	return pool.Status{Phase: pool.Starting, Address: r.place.address(), HostTime: r.place.Time, ImageTime: r.place.Time}
-}
-
-func (h *Host) start(r *replica, job supervisor.Job) error {
-	if err := os.MkdirAll(string(r.folder), 0o700); err != nil {
-		return err
+func (h *Host) newReplica(id string, p place) *replica {
+	r := &replica{id: id, folder: h.folder(id), place: p, gone: make(chan struct{})}
+	r.fetching, r.interrupt = context.WithCancelCause(h.ctx)
+	if r.runner = (process{r}); p.Spec.Version.Container.Image != "" {
+		r.runner = container{r, h.engine}
 	}
-	r.place.MemoryBefore = h.memoryUsed(r.place.GPUs)
-	if err := supervisor.Save(r.folder, placeFile, r.place); err != nil {
+	return r
+}
+
+func (h *Host) folder(id string) supervisor.Folder {
+	return supervisor.Folder(filepath.Join(h.cfg.Dir, id))
+}
+
+func (r *replica) setStarting() {
+	r.feed.Update(func(s *pool.Status) {
+		s.Phase, s.Address, s.HostTime, s.ImageTime = pool.Starting, r.place.address(), r.place.Time, r.fetched.Time
+	})
+}
+
+// savePlace makes the replica's folder, from which a later Host could carry on.
+func (h *Host) savePlace(r *replica) error {
+	if err := os.MkdirAll(string(r.folder), 0o700); err != nil {
 		return err
 	}
 	if err := r.folder.SetLogging(r.place.Spec.Logging); err != nil {
 		return err
 	}
-	cmd, err := r.folder.Start(h.cfg.Supervisor, job)
-	if err != nil {
-		return err
-	}
-	ended := make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // the folder says how it ended
-		close(ended)
-	}()
-	h.watchers.Go(func() { h.watch(r, ended) })
-	return nil
+	r.place.MemoryBefore = h.memoryUsed(r.place.GPUs)
+	return supervisor.Save(r.folder, placeFile, r.place)
 }
 
-// adopt takes over a folder from an earlier Host. A replica that was ready is ready at once, so that a restart
-// of the controller never empties a route.
-func (h *Host) adopt(id string) {
-	r := h.newReplica(id)
-	h.replicas[id] = r
-	var err error
-	if r.place, err = supervisor.Load[place](r.folder, placeFile); err != nil {
+// load enters a folder from an earlier Host in the ledger.
+func (h *Host) load(id string) *replica {
+	p, err := supervisor.Load[place](h.folder(id), placeFile)
+	if err != nil {
 		h.cfg.Log.Warn("a replica's folder is incomplete", "replica", id, "error", err)
 	}
-	status := r.startingStatus()
-	if !r.folder.Running() {
-		r.feed.Update(func(s *pool.Status) { *s = status })
+	r := h.newReplica(id, p)
+	if r.fetched, err = supervisor.Load[fetched](r.folder, fetchedFile); err == nil {
+		h.cache.Hold(id, r.fetched.Artifact)
+	}
+	r.setStarting()
+	h.replicas[id] = r
+	return r
+}
+
+// adopt carries on with a replica of an earlier Host. One that was ready is ready at once, so that a restart
+// of the controller never empties a route.
+func (h *Host) adopt(r *replica) {
+	switch {
+	case !r.folder.Begun() && !r.folder.Ended() && !r.place.Time.IsZero():
+		h.watchers.Go(func() { h.begin(r) })
+		return
+	case !r.folder.Running():
 		h.bury(r, nil, false)
 		return
 	}
 	if info, err := os.Stat(r.folder.Path(readyFile)); err == nil {
-		status.Phase, status.ReadyTime = pool.Ready, info.ModTime()
-		r.resetMeter()
+		h.resetMeter(r)
+		r.feed.Update(func(s *pool.Status) { s.Phase, s.ReadyTime = pool.Ready, info.ModTime() })
 	}
-	r.feed.Update(func(s *pool.Status) { *s = status })
 
 	ended := make(chan struct{})
 	h.watchers.Go(func() { h.watch(r, ended) })
@@ -94,14 +115,15 @@ func (h *Host) adopt(id string) {
 
 // watch probes the replica until its supervisor ends or the Host closes.
 func (h *Host) watch(r *replica, ended <-chan struct{}) {
-	container := r.place.Spec.Version.Container
+	model := r.place.Spec.Version.Container
 	monitor := probe.Monitor{
-		Container: container,
-		Routes:    container.Routes(r.place.Spec.Deployment),
-		Check:     probe.Target{Address: r.place.address(), Exec: r.exec}.Check,
+		Container: model,
+		Routes:    model.Routes(r.place.Spec.Deployment),
+		Check:     r.runner.check,
 		Feed:      &r.feed,
 		Started: func() {
-			r.resetMeter()
+			h.resetMeter(r)
+			h.noteStart(r)
 			_ = os.WriteFile(r.folder.Path(readyFile), nil, 0o600) // without it, adoption just probes first
 		},
 	}
@@ -115,7 +137,7 @@ func (h *Host) watch(r *replica, ended <-chan struct{}) {
 		err := monitor.Run(ctx)
 		if err != nil {
 			r.feed.Update(func(s *pool.Status) { s.Phase, s.Message = pool.Unhealthy, err.Error() })
-			_ = r.stop(ctx, container.GracePeriod()) // ctx ends as soon as the supervisor does
+			_ = r.stop(ctx, model.GracePeriod()) // ctx ends as soon as the supervisor does
 		}
 		verdict <- err
 	}()
@@ -131,17 +153,25 @@ func (h *Host) watch(r *replica, ended <-chan struct{}) {
 
 // bury reports the exit of a replica whose supervisor has ended, once nothing of it is left to hold a GPU.
 func (h *Host) bury(r *replica, verdict error, justDied bool) {
-	marker := r.marker()
-	if err := r.folder.Sweep(h.ctx, marker.Name+"="+marker.Value, justDied); err != nil {
-		h.cfg.Log.Warn("cannot look for a replica's stray processes", "replica", r.id, "error", err)
+	if err := r.runner.sweep(h.ctx, justDied); err != nil {
+		h.cfg.Log.Warn("cannot make sure that nothing of a replica is left", "replica", r.id, "error", err)
 	}
 	exit := r.folder.Exit()
 	if verdict != nil {
 		exit.Message = verdict.Error()
 	}
+	asked := errors.Is(context.Cause(r.fetching), errStopped) || exit.Message == supervisor.ErrDeadline.Error()
+	if justDied && !asked && !exit.Unstartable && r.feed.Status().ReadyTime.IsZero() {
+		h.noteFailedStart(r, exit.Message)
+	}
+	r.exited(exit)
+}
+
+func (r *replica) exited(exit supervisor.Exit) {
 	r.feed.Update(func(s *pool.Status) {
 		s.Phase, s.Message, s.Hopeless, s.ExitTime = pool.Exited, exit.Message, exit.Unstartable, exit.Time
 	})
+	r.interrupt(nil)
 	close(r.gone)
 }
 

@@ -51,11 +51,11 @@ func (f Folder) Start(command []string, job Job) (*exec.Cmd, error) {
 }
 
 // Signal sends Terminate or Kill, and reports whether there is no need to send it again.
-// A supervisor that has only just started cannot be reached yet.
+// A supervisor that is about to start, or has only just started, cannot be reached yet.
 func (f Folder) Signal(sig unix.Signal) (bool, error) {
 	pid, err := f.pid()
 	if !f.Running() {
-		return true, nil
+		return err == nil, nil
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil

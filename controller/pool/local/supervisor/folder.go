@@ -1,8 +1,8 @@
 // Package supervisor is the small process that stands between the controller and each local replica.
 //
 // It lets a replica outlive the controller: it rotates the log, ends the replica at its deadline, keeps the whole
-// process tree beneath itself so that none of it is lost, and records how it ended. The two sides talk only through
-// the replica's Folder and signals.
+// process tree beneath itself so that none of it is lost, or stays attached to the container, and records how it
+// ended. The two sides talk only through the replica's Folder and signals.
 package supervisor
 
 import (
@@ -16,26 +16,31 @@ import (
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/docker"
 )
 
 // Folder holds one replica's files.
 type Folder string
 
 const (
-	jobFile   = "job.json"
-	pidFile   = "pid"
-	exitFile  = "exit.json"
-	lockFile  = "lock" // held for as long as the supervisor lives, and touched as its heartbeat
-	quietFile = "quiet"
-	logFile   = "output.log"
+	jobFile     = "job.json"
+	pidFile     = "pid"
+	exitFile    = "exit.json"
+	lockFile    = "lock"    // held for as long as the supervisor lives, and touched as its heartbeat
+	startedFile = "started" // exists once a container has been started
+	quietFile   = "quiet"
+	logFile     = "output.log"
 )
 
 // Job is what a supervisor runs.
 type Job struct {
-	Path     string    `json:"path"`
-	Args     []string  `json:"args"` // the program's name first
-	Env      []string  `json:"env"`
-	Deadline time.Time `json:"deadline,omitzero"` // zero is never
+	Path string   `json:"path"`
+	Args []string `json:"args"` // the program's name first
+	Env  []string `json:"env"`
+	// Container is run instead, if it is set.
+	Container *docker.Spec `json:"container,omitempty"`
+	Deadline  time.Time    `json:"deadline,omitzero"` // zero is never
 }
 
 // Exit is how a job ended.
@@ -81,6 +86,20 @@ func (f Folder) Running() bool {
 	defer lock.Close()
 	return unix.Flock(int(lock.Fd()), unix.LOCK_SH|unix.LOCK_NB) != nil
 }
+
+// Begun reports whether a supervisor has ever run here.
+func (f Folder) Begun() bool { return f.Running() || f.has(pidFile) }
+
+// Ended reports whether the job's exit has been saved.
+func (f Folder) Ended() bool { return f.has(exitFile) }
+
+func (f Folder) has(name string) bool {
+	_, err := os.Lstat(f.Path(name))
+	return err == nil
+}
+
+// SaveExit records how the job ended, or why it never began.
+func (f Folder) SaveExit(exit Exit) error { return Save(f, exitFile, exit) }
 
 // Exit returns how the job ended, once the supervisor has. If it left no word, its last heartbeat is the time.
 func (f Folder) Exit() Exit {

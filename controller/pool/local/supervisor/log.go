@@ -31,7 +31,7 @@ func newLog(f Folder) log {
 
 // Write never fails: a full disk should cost log lines, not block the model server.
 func (l log) Write(p []byte) (int, error) {
-	if _, err := os.Stat(l.folder.Path(quietFile)); err != nil {
+	if !l.folder.has(quietFile) {
 		_, _ = l.file.Write(p)
 	}
 	return len(p), nil

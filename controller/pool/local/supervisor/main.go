@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,9 @@ const (
 	heartbeat      = time.Second
 )
 
+// ErrDeadline is why a job ends at its deadline.
+var ErrDeadline = errors.New("it reached its deadline")
+
 // Main is the supervisor process. It returns when nothing of the job is left.
 func Main(f Folder) error {
 	unix.CloseOnExec(lockDescriptor)
@@ -31,12 +35,16 @@ func Main(f Folder) error {
 	if err != nil {
 		return err
 	}
-	exit := f.run(job, signals)
+	run := f.runProcess
+	if job.Container != nil {
+		run = f.runContainer
+	}
+	exit := run(job, signals)
 	exit.Time = time.Now()
-	return Save(f, exitFile, exit)
+	return f.SaveExit(exit)
 }
 
-func (f Folder) run(job Job, signals <-chan os.Signal) Exit {
+func (f Folder) runProcess(job Job, signals <-chan os.Signal) Exit {
 	output, input, err := os.Pipe()
 	if err != nil {
 		return Exit{Message: err.Error()}
@@ -56,7 +64,10 @@ func (f Folder) run(job Job, signals <-chan os.Signal) Exit {
 		_, _ = io.Copy(newLog(f), output) // the log never fails, and the pipe ends when the job does
 	}()
 
-	message := f.supervise(job, cmd.Process.Pid, signals)
+	leader := cmd.Process.Pid
+	result, ended := reap(leader)
+	message := f.supervise(job, signals, running{result, ended, func() { terminateTree(leader) }, func() { killTree(leader) }})
+	_ = unix.Kill(-leader, unix.SIGKILL) // where orphans are not adopted, this is all that can be done
 	select {
 	case <-logged:
 	case <-time.After(time.Second): // something outside the tree was handed the pipe
@@ -64,9 +75,15 @@ func (f Folder) run(job Job, signals <-chan os.Signal) Exit {
 	return Exit{Message: message}
 }
 
-// supervise waits for the job's whole tree to end, and returns how its first process did.
-func (f Folder) supervise(job Job, leader int, signals <-chan os.Signal) (message string) {
-	leaderEnded, allEnded := reap(leader)
+// running is a job that has started.
+type running struct {
+	result          <-chan string   // how its first process ended; sent once, before ended is closed
+	ended           <-chan struct{} // closed when nothing of it is left
+	terminate, kill func()
+}
+
+// supervise waits for the whole job to end, and returns how its first process did.
+func (f Folder) supervise(job Job, signals <-chan os.Signal, r running) (message string) {
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()
 	var deadline, again <-chan time.Time
@@ -75,22 +92,19 @@ func (f Folder) supervise(job Job, leader int, signals <-chan os.Signal) (messag
 	}
 	// A tree can fork while it is being killed, so killing repeats until no child is left.
 	kill := func() {
-		killTree(leader)
+		r.kill()
 		again = time.After(20 * time.Millisecond)
 	}
 
 	for terminating := false; ; {
 		select {
-		case <-allEnded:
-			_ = unix.Kill(-leader, unix.SIGKILL) // where orphans are not adopted, this is all that can be done
+		case <-r.ended:
 			if message == "" {
-				message = describe(<-leaderEnded)
+				message = <-r.result
 			}
 			return message
-		case status := <-leaderEnded:
-			if message == "" {
-				message = describe(status)
-			}
+		case result := <-r.result:
+			message = cmp.Or(message, result)
 			// A shell dies of SIGTERM at once, but the server under it is still owed its grace period.
 			if !terminating {
 				kill()
@@ -100,7 +114,7 @@ func (f Folder) supervise(job Job, leader int, signals <-chan os.Signal) (messag
 				kill()
 			} else if !terminating {
 				terminating = true
-				terminateTree(leader)
+				r.terminate()
 			}
 		case now := <-beat.C:
 			_ = os.Chtimes(f.Path(lockFile), now, now) // only the usage record depends on it
@@ -109,7 +123,7 @@ func (f Folder) supervise(job Job, leader int, signals <-chan os.Signal) (messag
 				deadline = time.After(0)
 			}
 		case <-deadline:
-			message, deadline = "it reached its deadline", nil
+			message, deadline = ErrDeadline.Error(), nil
 			kill()
 		case <-again:
 			kill()
@@ -118,15 +132,15 @@ func (f Folder) supervise(job Job, leader int, signals <-chan os.Signal) (messag
 }
 
 // reap waits for every child, adopted ones included.
-func reap(leader int) (leaderEnded <-chan syscall.WaitStatus, allEnded <-chan struct{}) {
-	status, done := make(chan syscall.WaitStatus, 1), make(chan struct{})
+func reap(leader int) (leaderEnded <-chan string, allEnded <-chan struct{}) {
+	status, done := make(chan string, 1), make(chan struct{})
 	go func() {
 		defer close(done)
 		for {
 			var ws syscall.WaitStatus
 			pid, err := syscall.Wait4(-1, &ws, 0, nil)
 			if pid == leader {
-				status <- ws
+				status <- describe(ws)
 			} else if err != nil && !errors.Is(err, syscall.EINTR) {
 				return
 			}

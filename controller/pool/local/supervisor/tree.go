@@ -66,7 +66,7 @@ func (f Folder) CPUSeconds() (float64, error) {
 // overwrite that, so if the supervisor was alive a moment ago, its session counts too. Later it must not: by then
 // the session's number may belong to a stranger.
 func (f Folder) Sweep(ctx context.Context, marker string, justDied bool) error {
-	if _, err := os.Stat(f.Path(exitFile)); err == nil && keepsOrphans {
+	if f.Ended() && keepsOrphans {
 		return nil
 	}
 	session, err := f.pid()
