@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -209,18 +210,29 @@ func TestCloudIsCalledOnlyWhileThePoolIsInUse(t *testing.T) {
 	})
 }
 
-func TestJoinTokenIsNotKeptOnDisk(t *testing.T) {
+func TestCreateIsOnDiskBeforeItIsSentButItsTokenIsNot(t *testing.T) {
 	simulate(t, func(w *world) {
+		held := make(chan struct{})
+		w.intercept(func(gcetest.Call) gcetest.Fault {
+			<-held
+			return gcetest.Fault{}
+		})
 		w.launch("a")
-		w.wantVMs(1)
-		files := rigtest.Must(filepath.Glob(filepath.Join(w.cfg.Dir, "*")))(w.t)
-		for _, file := range files {
-			if tokenPattern.Match(rigtest.Must(os.ReadFile(file))(w.t)) || rigtest.Must(os.Stat(file))(w.t).Mode().Perm() != 0o600 {
-				w.t.Errorf("%s has the token, or is not private", file)
+		w.pass(0)
+		var saved string
+		for _, file := range rigtest.Must(filepath.Glob(filepath.Join(w.cfg.Dir, "*")))(w.t) {
+			saved += string(rigtest.Must(os.ReadFile(file))(w.t))
+			if mode := rigtest.Must(os.Stat(file))(w.t).Mode(); mode != 0o600 {
+				w.t.Errorf("%s has mode %v", file, mode)
 			}
 		}
-		if len(files) == 0 {
-			w.t.Error("the VM was asked for with nothing recorded")
+		close(held)
+		w.pass(0)
+
+		sent := rigtest.Must(url.Parse(w.cloud.Exchanges(gcetest.Insert)[0].URL))(w.t)
+		rigtest.Contains(w.t, saved, w.cloud.VMs()[0].Name, `"request_id":"`+sent.Query().Get("requestId")+`"`, `"asked":`)
+		if tokenPattern.MatchString(saved) {
+			w.t.Errorf("the token is in %s", saved)
 		}
 	})
 }
