@@ -11,14 +11,15 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
 const (
 	dialTimeout = 5 * time.Second
 	// A request that crosses a server's closing of an idle connection cannot always be told from one that ran.
-	// So connections are dropped before a server would: gunicorn waits 2 s, and uvicorn, Node and llama.cpp 5 s.
-	maxIdle = time.Second
+	// So connections are dropped before a server would: most wait 2 to 5 s, and few can be set below 1 s.
+	maxIdle = 500 * time.Millisecond
 	// lessonTime is how long a server that was seen to close sooner than that is expected to do so again.
 	lessonTime = time.Minute
 )
@@ -52,10 +53,14 @@ func (p *Pool) Do(ctx context.Context, req *Request) (*Reply, error) {
 	deadline := now.Add(req.Timeout)
 	if c := p.take(now); c != nil {
 		idle := now.Sub(c.idleSince)
-		if reply, err := c.exchange(ctx, req, now, deadline); !errors.Is(err, ErrUnreached) {
+		reply, err := c.exchange(ctx, req, now, deadline)
+		unreached := errors.Is(err, ErrUnreached)
+		if unreached || errors.Is(err, syscall.ECONNRESET) {
+			p.closedAfter(idle, now)
+		}
+		if !unreached {
 			return reply, err
 		}
-		p.closedAfter(idle, now)
 	}
 
 	dialing, cancel := context.WithTimeout(ctx, min(dialTimeout, req.Timeout))

@@ -233,11 +233,11 @@ func TestIdleConnectionsAreReusedAndThenClosed(t *testing.T) {
 			closed <- time.Now()
 		})
 		for range 5 {
-			time.Sleep(900 * time.Millisecond)
+			time.Sleep(400 * time.Millisecond)
 			wantOK(t, pool, "")
 		}
 		last := time.Now()
-		if idle := (<-closed).Sub(last); *dials != 1 || idle > 2*time.Second {
+		if idle := (<-closed).Sub(last); *dials != 1 || idle > time.Second {
 			t.Errorf("%d connections, and one stayed open for %s", *dials, idle)
 		}
 	})
