@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/url"
 	"path/filepath"
@@ -21,6 +22,8 @@ type AgentConfig struct {
 	Controller, JoinToken string
 	Listen, Advertise     string
 	GPUs                  ebb.LocalPool
+	Capacity              local.Resources // a field that is zero takes the machine's own
+	CacheGB               float64
 
 	Supervisor []string // a command that runs `ebb supervise`
 	Version    string
@@ -37,6 +40,9 @@ func (c *AgentConfig) validate() error {
 	}
 	if _, _, err := net.SplitHostPort(c.Advertise); c.Advertise != "" && err != nil {
 		return fmt.Errorf("--advertise-address must be HOST:PORT: %w", err)
+	}
+	if !(c.Capacity.VCPUs >= 0 && c.Capacity.MemoryGB >= 0) || math.IsInf(c.Capacity.VCPUs+c.Capacity.MemoryGB, 0) {
+		return errors.New("--cpus and --memory-gb must be positive numbers")
 	}
 	if err := (ebb.Pool{Local: &c.GPUs}).Validate().Err(); err != nil {
 		return errors.New(strings.NewReplacer("local.", "--", "accelerator_type", "accelerator-type").Replace(err.Error()))
@@ -63,6 +69,10 @@ func RunAgent(ctx context.Context, cfg AgentConfig) error {
 	if err != nil {
 		return err
 	}
+	machine, err := machineConfig(DataDir(dir), cfg.Supervisor, cfg.CacheGB, cfg.Log)
+	if err != nil {
+		return err
+	}
 	lock, err := DataDir(dir).lock()
 	if err != nil {
 		return err
@@ -75,24 +85,29 @@ func RunAgent(ctx context.Context, cfg AgentConfig) error {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	defer listener.Close()
-	host, err := local.Open(local.Config{Dir: filepath.Join(dir, "replicas"), Supervisor: cfg.Supervisor, Log: cfg.Log})
+	own := agent.Config{
+		Dir: dir, Controller: cfg.Controller, JoinToken: cfg.JoinToken, Listener: listener, Address: cfg.Advertise,
+		GPUs: cfg.GPUs, Version: cfg.Version, Log: cfg.Log,
+	}
+	id, err := agent.Identify(ctx, own)
 	if err != nil {
 		return err
 	}
-	defer host.Close()
+	// A rented machine is its replica's machine type, whatever its kernel makes of that.
+	machine.Reserve, machine.Capacity = !id.Rented, cfg.Capacity
+	if own.Host, err = local.Open(machine); err != nil {
+		return err
+	}
+	defer own.Host.Close()
 
 	var stopErr error
-	stop := func() { stopErr = stopAll(context.WithoutCancel(ctx), host, cfg.Log) }
-	err = agent.Run(ctx, agent.Config{
-		Dir: dir, Controller: cfg.Controller, JoinToken: cfg.JoinToken, Listener: listener, Address: cfg.Advertise,
-		Host: host, GPUs: cfg.GPUs, Version: cfg.Version, Log: cfg.Log,
-		Closed: func() {
-			if errors.Is(context.Cause(ctx), ErrInterrupted) {
-				stop()
-			}
-		},
-	})
-	if errors.Is(err, agent.ErrRemoved) {
+	stop := func() { stopErr = stopAll(context.WithoutCancel(ctx), own.Host, cfg.Log) }
+	own.Closed = func() {
+		if errors.Is(context.Cause(ctx), ErrInterrupted) {
+			stop()
+		}
+	}
+	if err = agent.Run(ctx, own, id); errors.Is(err, agent.ErrRemoved) {
 		stop()
 	}
 	return errors.Join(err, stopErr)

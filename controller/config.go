@@ -27,6 +27,8 @@ type Config struct {
 
 	ScaleTick, ScaleWindow, MinIdlePeriod time.Duration
 
+	CacheGB float64 // for downloaded artifacts; zero is half of the disk
+
 	Supervisor []string // a command that runs `ebb supervise`; its program is also what new hosts download
 	Version    string
 	Log        *slog.Logger

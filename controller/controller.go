@@ -82,7 +82,7 @@ func serve(ctx context.Context, cfg Config, db *store.Store, replicas *pools, li
 		return err
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), replicas.fleet.Collector())
 	gw := gateway.New(gateway.Config{Authenticate: tokens.Check, Metrics: registry, Dial: replicas.Dial})
 	defer gw.Close()
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/gpu/gputest"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
 )
@@ -93,6 +94,8 @@ func TestHostIsDrainedWithoutLosingARequestAndThenRemoved(t *testing.T) {
 	}
 	rigtest.Contains(t, strings.Join(strings.Fields(c.Command("hosts", "list")), " "), "one basement ONLINE,DRAINED 0", "two basement ONLINE 1")
 
+	rigtest.Contains(t, rigtest.Must(c.Send(http.MethodGet, "/metrics", ""))(t).Body, `ebb_hosts{pool="basement",state="ONLINE"} 2`)
+
 	c.Command("hosts", "undrain", "one")
 	orphan := c.Ask(endpoint).PID
 	c.Command("hosts", "remove", "two", "--force")
@@ -118,6 +121,10 @@ func TestHostCommandsExplainBadInput(t *testing.T) {
 		"hosts token a --pool attic":               `"attic" is not a pool of hosts`,
 		"hosts token a --pool basement --ttl -1s":  "ttl: must be positive",
 		"hosts token ../a --pool basement":         "is not a valid host name",
+		"hosts token local --pool basement":        "the controller's own machine",
+		"hosts disable-gpu local 999":              `has no GPU "999"`,
+		agent + " --cpus -1":                       "--cpus and --memory-gb must be positive",
+		agent + " --cache-gb NaN":                  "--cache-gb must be a positive number",
 		"hosts drain a":                            `there is no host "a"`,
 		agent:                                      "has not joined a pool",
 		agent + " --controller http://127.0.0.1:1": "--controller must have the form https://HOST:PORT",
@@ -149,4 +156,35 @@ func TestValidateOnlyChangesNoHost(t *testing.T) {
 	if h := api.Host("a"); h.Draining || h.State != ebb.HostInvited {
 		t.Errorf("got %+v", h)
 	}
+}
+
+func TestGPUTakenOutByHandLosesItsReplicaAndNoRequest(t *testing.T) {
+	t.Parallel()
+	library, c := gputest.Build(t, "NVIDIA L4", "NVIDIA L4"), withHosts(t)
+	c.Join("one", "basement", rigtest.Machine{Prefix: append([]string{"env"}, library.Env()...), Flags: []string{"--cpus", "8", "--memory-gb", "32"}})
+	d, endpoint := inBasement(c.Model("m"), 1), c.Endpoint("e")
+	d.MachineSpec = &ebb.MachineSpec{MachineType: "g2-standard-4"}
+	c.MustDeploy(endpoint, d)
+	awaitGPU := func(index int) {
+		t.Helper()
+		rigtest.Eventually(t, func() error {
+			if got := c.Ask(endpoint).Env["CUDA_VISIBLE_DEVICES"]; got != gputest.UUID(index) || len(c.Host("one").Replicas) != 1 {
+				return fmt.Errorf("the replica has %s", got)
+			}
+			return nil
+		})
+	}
+	awaitGPU(0)
+
+	finish := c.Load(endpoint)
+	c.Command("hosts", "disable-gpu", "one", "0", "--reason", "its fan rattles")
+	awaitGPU(1)
+	rigtest.Contains(t, c.Command("hosts", "show", "one"), "(1 out of use)", "NVIDIA_L4", "its fan rattles")
+	c.Command("hosts", "disable-gpu", "one", gputest.UUID(1)) // with nowhere to go, it serves on
+	c.Command("hosts", "enable-gpu", "one", "0")
+	awaitGPU(0)
+	finish(0)
+
+	_, err := c.TryCommand("hosts", "disable-gpu", "one", "7")
+	rigtest.Contains(t, fmt.Sprint(err), `has no GPU "7"`)
 }

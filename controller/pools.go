@@ -34,6 +34,9 @@ var _ service.Machines = (*pools)(nil)
 // Fleet implements service.Machines.
 func (p *pools) Fleet() *hosts.Fleet { return p.fleet }
 
+// Local implements service.Machines.
+func (p *pools) Local() *local.Host { return p.local }
+
 func openPools(ctx context.Context, cfg Config) (_ *pools, err error) {
 	p, dir := new(pools), string(cfg.DataDir)
 	defer func() {
@@ -41,7 +44,11 @@ func openPools(ctx context.Context, cfg Config) (_ *pools, err error) {
 			p.Close()
 		}
 	}()
-	if p.local, err = local.Open(local.Config{Dir: filepath.Join(dir, "replicas"), Supervisor: cfg.Supervisor, Log: cfg.Log}); err != nil {
+	machine, err := machineConfig(cfg.DataDir, cfg.Supervisor, cfg.CacheGB, cfg.Log)
+	if err != nil {
+		return nil, err
+	}
+	if p.local, err = local.Open(machine); err != nil {
 		return nil, fmt.Errorf("open the built-in pool: %w", err)
 	}
 	p.closers = append(p.closers, p.local.Close)

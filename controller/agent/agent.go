@@ -36,7 +36,7 @@ const (
 // ErrRemoved is in Run's error if the controller no longer knows this host. Nobody will stop its replicas then.
 var ErrRemoved = errors.New("the controller refuses this host")
 
-// Config sets up an agent.
+// Config sets up an agent. Identify reads only Dir, Controller, JoinToken and Log.
 type Config struct {
 	Dir string // holds its key and certificate
 	// Controller is the URL to dial, and JoinToken lets the machine in. Once it has joined, neither is needed.
@@ -56,11 +56,15 @@ type Config struct {
 
 type agent struct {
 	cfg         Config
-	id          identity // only the goroutine that reports touches it
+	id          Identity // only the goroutine that reports touches it
 	certificate atomic.Pointer[tls.Certificate]
 	controller  wire.Peer
 	boot        string
 	changed     chan struct{} // has a report sent now
+
+	stale     chan struct{} // has the machine surveyed now
+	surveying sync.Mutex    // keeps an older survey from overwriting a newer
+	machine   atomic.Pointer[local.Snapshot]
 
 	ctx     context.Context // ends when Run returns, and cuts the tunnels
 	tunnels atomic.Int64
@@ -70,14 +74,10 @@ type agent struct {
 	sequence  uint64
 }
 
-// Run joins if need be, and serves until ctx ends. Replicas keep running.
-func Run(ctx context.Context, cfg Config) error {
+// Run serves as id, which came from Identify, until ctx ends. Replicas keep running.
+func Run(ctx context.Context, cfg Config, id Identity) error {
 	defer cfg.Listener.Close()
-	id, err := identify(ctx, cfg)
-	if err != nil {
-		return err
-	}
-	a := &agent{cfg: cfg, id: id, boot: rand.Text(), changed: make(chan struct{}, 1)}
+	a := &agent{cfg: cfg, id: id, boot: rand.Text(), changed: make(chan struct{}, 1), stale: make(chan struct{}, 1)}
 	a.certificate.Store(id.certificate())
 	secure := pki.AgentConfig(id.Pin, a.certificate.Load)
 	a.controller = wire.Peer{URL: id.Controller, Client: wire.NewClient(secure)}
@@ -86,6 +86,8 @@ func Run(ctx context.Context, cfg Config) error {
 	a.ctx, cancel = context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 
+	a.survey()
+	go a.keepSurveying()
 	adopted, err := cfg.Host.List(ctx)
 	if err != nil {
 		return err
@@ -123,10 +125,8 @@ func Run(ctx context.Context, cfg Config) error {
 // follow has each change of a replica's status reported at once.
 func (a *agent) follow(id string) {
 	for range a.cfg.Host.Watch(a.ctx, id) {
-		select {
-		case a.changed <- struct{}{}:
-		default:
-		}
+		nudge(a.changed)
+		nudge(a.stale)
 	}
 }
 
@@ -142,7 +142,7 @@ func (a *agent) report(ctx context.Context) (wire.Report, error) {
 	defer a.reporting.Unlock()
 	a.sequence++
 	report := wire.Report{
-		Boot: a.boot, Sequence: a.sequence, Version: a.cfg.Version, Closing: a.closing.Load(),
+		Boot: a.boot, Sequence: a.sequence, Version: a.cfg.Version, Closing: a.closing.Load(), Machine: *a.machine.Load(),
 		Address: cmp.Or(a.cfg.Address, a.cfg.Listener.Addr().String()), Replicas: map[string]pool.Status{},
 	}
 	ids, err := a.cfg.Host.List(ctx)

@@ -24,12 +24,13 @@ import (
 // The files in an agent's folder. A join works on the second, so a bad token never costs a good identity.
 const identityFile, joiningFile = "identity.json", "joining.json"
 
-// identity is who an agent is, and whom it obeys.
-type identity struct {
+// Identity is who an agent is, and whom it obeys.
+type Identity struct {
 	Controller  string `json:"controller"`
 	Host        string `json:"host"`
 	Pin         string `json:"pin"`
-	JoinedBy    string `json:"joined_by"` // the token's hash
+	JoinedBy    string `json:"joined_by"`        // the token's hash
+	Rented      bool   `json:"rented,omitempty"` // the machine was made for one replica
 	Key         []byte `json:"key"`
 	Certificate []byte `json:"certificate,omitempty"`
 
@@ -37,7 +38,7 @@ type identity struct {
 }
 
 // loadIdentity returns the zero identity if there is no file.
-func loadIdentity(path string) (id identity, err error) {
+func loadIdentity(path string) (id Identity, err error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return id, nil
@@ -54,7 +55,7 @@ func loadIdentity(path string) (id identity, err error) {
 	return id, nil
 }
 
-func (id identity) save(path string) error {
+func (id Identity) save(path string) error {
 	data, err := json.Marshal(id)
 	if err != nil {
 		return err
@@ -62,12 +63,12 @@ func (id identity) save(path string) error {
 	return renameio.WriteFile(path, data, 0o600)
 }
 
-func (id identity) certificate() *tls.Certificate {
+func (id Identity) certificate() *tls.Certificate {
 	return &tls.Certificate{Certificate: [][]byte{id.Certificate}, PrivateKey: id.key}
 }
 
-// identify returns the agent's identity, and joins first if it was given a token that it has not used.
-func identify(ctx context.Context, cfg Config) (identity, error) {
+// Identify returns the agent's identity, and joins first if it was given a token that it has not used.
+func Identify(ctx context.Context, cfg Config) (Identity, error) {
 	path := filepath.Join(cfg.Dir, identityFile)
 	id, err := loadIdentity(path)
 	if err != nil {
@@ -99,7 +100,7 @@ func identify(ctx context.Context, cfg Config) (identity, error) {
 	return id, os.RemoveAll(filepath.Join(cfg.Dir, joiningFile))
 }
 
-func join(ctx context.Context, cfg Config, controller string, token pki.Token) (identity, error) {
+func join(ctx context.Context, cfg Config, controller string, token pki.Token) (Identity, error) {
 	// The key is saved before it is sent, so that a crash before the answer does not waste the token.
 	path := filepath.Join(cfg.Dir, joiningFile)
 	id, err := loadIdentity(path)
@@ -126,7 +127,7 @@ func join(ctx context.Context, cfg Config, controller string, token pki.Token) (
 		attempt, cancel := context.WithTimeout(ctx, reportTimeout)
 		welcome, err := wire.Join.Call(attempt, peer, request)
 		cancel()
-		id.Certificate = welcome.Certificate
+		id.Certificate, id.Rented = welcome.Certificate, welcome.Rented
 		if errors.Is(err, pki.ErrStranger) || errors.Is(err, http.ErrSchemeMismatch) {
 			return id, fmt.Errorf("%w. --controller must be the controller's --advertise-url, not the address of its API", err)
 		}

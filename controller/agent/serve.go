@@ -15,6 +15,7 @@ import (
 func (a *agent) handler() http.Handler {
 	mux, host := http.NewServeMux(), a.cfg.Host
 	wire.Launch.Handle(mux, a.launch)
+	wire.SwitchGPU.Handle(mux, a.switchGPU)
 	wire.Stop.Handle(mux, func(r *http.Request, o wire.Order) (wire.Report, error) {
 		// Once begun, a stop goes on to the kill even if the controller goes away.
 		if _, err := host.Stop(a.ctx, o.ID, o.Grace); err != nil {
@@ -26,6 +27,7 @@ func (a *agent) handler() http.Handler {
 		if err := host.Release(a.ctx, o.ID); err != nil {
 			return wire.Report{}, err
 		}
+		nudge(a.stale)
 		return a.report(r.Context())
 	})
 	wire.Sample.Handle(mux, func(r *http.Request, o wire.Order) (pool.Sample, error) { return host.Sample(r.Context(), o.ID) })

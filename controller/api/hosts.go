@@ -10,11 +10,16 @@ import (
 
 func hostRoutes(s *service.Service) []route {
 	kind := ebb.KindHost
+	switchGPU := func(inUse bool) func(context.Context, call, ebb.GPURequest) (ebb.Host, error) {
+		return func(ctx context.Context, c call, body ebb.GPURequest) (ebb.Host, error) {
+			return s.SwitchGPU(ctx, c.name, body, inUse, c.options)
+		}
+	}
 	return []route{
 		plain(http.MethodGet, collection(kind), "ListHosts", "List the machines that run ebb agent",
 			func(context.Context, call) (ebb.Page[ebb.Host], error) { return s.ListHosts(), nil }),
 		plain(http.MethodGet, item(kind), "GetHost", "Get one host",
-			func(_ context.Context, c call) (ebb.Host, error) { return s.GetHost(c.name) }),
+			func(ctx context.Context, c call) (ebb.Host, error) { return s.GetHost(ctx, c.name) }),
 		withBody(http.MethodPost, place{kind, "/joinToken"}, "CreateJoinToken", "Make a single-use token with which a machine joins as this host",
 			func(ctx context.Context, c call, body ebb.JoinRequest) (ebb.JoinToken, error) {
 				return s.InviteHost(ctx, c.name, body, c.options)
@@ -25,6 +30,8 @@ func hostRoutes(s *service.Service) []route {
 			}),
 		plain(http.MethodPost, place{kind, "/undrain"}, "UndrainHost", "Let a host take replicas again",
 			func(_ context.Context, c call) (ebb.Host, error) { return s.UndrainHost(c.name, c.options) }),
+		withBody(http.MethodPost, place{kind, "/disableGpu"}, "DisableGpu", "Take a GPU out of use, and move its replicas", switchGPU(false)),
+		withBody(http.MethodPost, place{kind, "/enableGpu"}, "EnableGpu", "Put a GPU back in use, whatever took it out", switchGPU(true)),
 		plain(http.MethodDelete, item(kind), "RemoveHost", "Forget a host, and refuse its tokens and certificate",
 			func(_ context.Context, c call) (service.Empty, error) {
 				return s.RemoveHost(c.name, c.force, c.options)

@@ -52,6 +52,9 @@ func agentCommand(version string) *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("join-token", "join-token-file")
 	flags.StringVar(&cfg.Listen, "listen", ":8472", "the address that the controller dials; it admits nobody else")
 	flags.StringVar(&cfg.Advertise, "advertise-address", "", "the HOST:PORT at which the controller reaches --listen, if that is behind NAT")
+	flags.Float64Var(&cfg.Capacity.VCPUs, "cpus", 0, "the vCPUs to offer (default all)")
+	flags.Float64Var(&cfg.Capacity.MemoryGB, "memory-gb", 0, "the memory to offer (default all)")
+	addCacheFlag(cmd, &cfg.CacheGB)
 	flags.StringSliceVar(&cfg.GPUs.GPUs, "gpus", nil, "the GPUs to offer, by index or UUID (default all)")
 	flags.StringVar(&cfg.GPUs.AcceleratorType, "accelerator-type", "", "what to call the GPUs, in place of the model that the driver reports")
 	return cmd

@@ -39,6 +39,10 @@ func addDataDirFlag(cmd *cobra.Command, dir *controller.DataDir) {
 	cmd.Flags().StringVar((*string)(dir), "data-dir", inHome(".ebb"), "the folder that holds the controller's state")
 }
 
+func addCacheFlag(cmd *cobra.Command, gb *float64) {
+	cmd.Flags().Float64Var(gb, "cache-gb", 0, "the most disk that downloaded artifacts may take (default half of it)")
+}
+
 func inHome(name string) string {
 	home, _ := os.UserHomeDir() // with none, the path is relative to the working folder
 	return filepath.Join(home, name)

@@ -1,15 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,11 +18,12 @@ import (
 func hostsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "hosts", Short: "Add, list, drain and remove the machines that run ebb agent"}
 	conn := addConnectionFlags(cmd)
-	cmd.AddCommand(tokenCommand(conn), listHostsCommand(conn), drainCommand(conn), undrainCommand(conn), removeCommand(conn))
+	cmd.AddCommand(tokenCommand(conn), listHostsCommand(conn), showCommand(conn), drainCommand(conn), undrainCommand(conn),
+		disableGPUCommand(conn), enableGPUCommand(conn), removeCommand(conn))
 	return cmd
 }
 
-// hostCommand makes a command whose first argument is a host's name, and which prints one line.
+// hostCommand makes a command whose first argument is a host's name, and which prints what run returns.
 func hostCommand(use, short string, run func(cmd *cobra.Command, host ebb.Name, args []string) (string, error)) *cobra.Command {
 	return &cobra.Command{
 		Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " ")),
@@ -82,20 +80,33 @@ func listHostsCommand(conn *connection) *cobra.Command {
 	return cmd
 }
 
-func printHosts(out io.Writer, hosts []ebb.Host) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	row := func(cells ...string) { _, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) } // Flush reports a failure
-	row("NAME", "POOL", "STATE", "REPLICAS", "ADDRESS", "VERSION")
-	for _, h := range hosts {
-		state := string(h.State)
-		if h.Draining && len(h.Replicas) > 0 {
-			state += ",DRAINING"
-		} else if h.Draining {
-			state += ",DRAINED"
+func showCommand(conn *connection) *cobra.Command {
+	return hostCommand("show NAME", "Show a host's GPUs, replicas, images and artifacts", func(cmd *cobra.Command, host ebb.Name, _ []string) (string, error) {
+		var text strings.Builder
+		h, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodGet, Path: host})
+		if err == nil {
+			err = printHost(&text, h)
 		}
-		row(h.Name.ID(), h.Pool, state, strconv.Itoa(len(h.Replicas)), cmp.Or(h.Address, "-"), cmp.Or(h.Version, "-"))
-	}
-	return table.Flush()
+		return strings.TrimSpace(text.String()), err
+	})
+}
+
+func disableGPUCommand(conn *connection) *cobra.Command {
+	var reason string
+	const short = "Take a GPU out of use, by index or UUID, and move its replicas"
+	cmd := hostCommand("disable-gpu NAME GPU", short, func(cmd *cobra.Command, host ebb.Name, args []string) (string, error) {
+		_, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodPost, Path: host + "/disableGpu", Body: ebb.GPURequest{GPU: args[0], Reason: reason}})
+		return fmt.Sprintf("GPU %s of host %q is out of use. Its replicas serve until they are replaced.", args[0], host.ID()), err
+	})
+	cmd.Flags().StringVar(&reason, "reason", "", "a note for whoever wonders why")
+	return cmd
+}
+
+func enableGPUCommand(conn *connection) *cobra.Command {
+	return hostCommand("enable-gpu NAME GPU", "Put a GPU back in use", func(cmd *cobra.Command, host ebb.Name, args []string) (string, error) {
+		_, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodPost, Path: host + "/enableGpu", Body: ebb.GPURequest{GPU: args[0]}})
+		return fmt.Sprintf("GPU %s of host %q is in use again.", args[0], host.ID()), err
+	})
 }
 
 func drainCommand(conn *connection) *cobra.Command {

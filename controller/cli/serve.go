@@ -34,6 +34,7 @@ func serveCommand(version string) *cobra.Command {
 		},
 	}
 	addDataDirFlag(cmd, &cfg.DataDir)
+	addCacheFlag(cmd, &cfg.CacheGB)
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Listen, "listen", "127.0.0.1:8470", "the address to serve on; any but loopback needs TLS")
 	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "a PEM file with the certificate chain")

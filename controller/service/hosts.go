@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/hosts"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
@@ -14,12 +16,37 @@ import (
 // to repeat, so none keeps a receipt, which for a join token would put a secret in the store.
 type Machines interface {
 	Fleet() *hosts.Fleet
+	Local() *local.Host // the controller's own machine, which goes by the built-in pool's name
 }
 
 func (s *Service) fleet() *hosts.Fleet { return s.Pool.(Machines).Fleet() }
 
 // GetHost returns one host.
-func (s *Service) GetHost(name ebb.Name) (ebb.Host, error) { return s.fleet().Host(name.ID()) }
+func (s *Service) GetHost(ctx context.Context, name ebb.Name) (ebb.Host, error) {
+	if name.ID() != ebb.BuiltInPool {
+		return s.fleet().Host(name.ID())
+	}
+	own := s.Pool.(Machines).Local()
+	replicas, err := own.List(ctx)
+	return ebb.Host{Name: name, Pool: ebb.BuiltInPool, State: ebb.HostOnline, Replicas: replicas, HostMachine: hosts.Describe(own.Snapshot(ctx))}, err
+}
+
+// SwitchGPU takes a GPU out of use, which moves its replicas, or puts it back.
+func (s *Service) SwitchGPU(ctx context.Context, name ebb.Name, r ebb.GPURequest, inUse bool, opt Options) (ebb.Host, error) {
+	order, err := wire.GPUSwitch{GPURequest: r, InUse: inUse}, r.Validate().Err()
+	switch {
+	case err != nil || opt.ValidateOnly:
+	case name.ID() == ebb.BuiltInPool:
+		err = order.Apply(s.Pool.(Machines).Local())
+		s.Reconciler.CapacityChanged()
+	default:
+		err = s.fleet().SwitchGPU(ctx, name.ID(), order)
+	}
+	if err != nil {
+		return ebb.Host{}, err
+	}
+	return s.GetHost(ctx, name)
+}
 
 // ListHosts returns every host, on one page.
 func (s *Service) ListHosts() ebb.Page[ebb.Host] {
@@ -28,7 +55,11 @@ func (s *Service) ListHosts() ebb.Page[ebb.Host] {
 
 // InviteHost makes a token with which a machine joins a pool under this name.
 func (s *Service) InviteHost(ctx context.Context, name ebb.Name, r ebb.JoinRequest, opt Options) (ebb.JoinToken, error) {
-	if err := r.Validate().Err(); err != nil {
+	broken := r.Validate()
+	if name.ID() == ebb.BuiltInPool {
+		broken.Add("name", "%q is the controller's own machine; choose another", ebb.BuiltInPool)
+	}
+	if err := broken.Err(); err != nil {
 		return ebb.JoinToken{}, err
 	}
 	p, err := store.View(ctx, s.Store, func(tx *store.Tx) (ebb.Pool, error) { return tx.Pool(r.Pool) })
@@ -60,7 +91,7 @@ func (s *Service) UndrainHost(name ebb.Name, opt Options) (ebb.Host, error) {
 
 // RemoveHost forgets a host, and withdraws its tokens and its certificate. Without force it must have no replicas.
 func (s *Service) RemoveHost(name ebb.Name, force bool, opt Options) (Empty, error) {
-	h, err := s.GetHost(name)
+	h, err := s.fleet().Host(name.ID())
 	if err == nil && len(h.Replicas) > 0 && !force {
 		err = ebb.Errorf(ebb.FailedPrecondition,
 			"host %q still has replicas (%d). Drain it first, or remove it by force, which cuts their requests", name.ID(), len(h.Replicas))
@@ -77,5 +108,5 @@ func (s *Service) changeHost(name ebb.Name, opt Options, fn func(id string) erro
 			return ebb.Host{}, err
 		}
 	}
-	return s.GetHost(name)
+	return s.fleet().Host(name.ID())
 }

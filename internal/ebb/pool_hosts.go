@@ -1,6 +1,10 @@
 package ebb
 
-import "time"
+import (
+	"strings"
+	"time"
+	"unicode"
+)
 
 // How long a host may be silent, and how long its join token lasts.
 const (
@@ -10,7 +14,8 @@ const (
 	DefaultJoinTokenTTL = Duration(time.Hour)
 	MaxJoinTokenTTL     = 30 * 24 * time.Hour
 
-	maxDrain = 7 * 24 * time.Hour
+	maxReason = 200
+	maxDrain  = 7 * 24 * time.Hour
 )
 
 // KindHost is a machine that runs `ebb agent`. Its name is unique across pools.
@@ -52,6 +57,51 @@ type Host struct {
 	Version  string    `json:"version,omitempty"` // of its ebb command
 	Replicas []string  `json:"replicas,omitempty"`
 	SeenTime time.Time `json:"seen_time,omitzero"`
+	HostMachine
+}
+
+// HostMachine is what a host has, and how much of it is taken.
+type HostMachine struct {
+	Capacity HostResources `json:"capacity,omitzero"`
+	Booked   HostResources `json:"booked,omitzero"`
+	GPUs     []HostGPU     `json:"gpus,omitempty"`
+
+	Images        []string `json:"images,omitempty"`
+	DockerProblem string   `json:"docker_problem,omitempty"` // why it cannot run images now
+	Artifacts     []string `json:"artifacts,omitempty"`      // the URIs of those in its cache
+}
+
+// HostResources is an amount of CPU and memory.
+type HostResources struct {
+	VCPUs    float64 `json:"vcpus"`
+	MemoryGB float64 `json:"memory_gb"`
+}
+
+// HostGPU is one GPU and its use.
+type HostGPU struct {
+	Index        int      `json:"index"`
+	UUID         string   `json:"uuid"`
+	Type         string   `json:"type,omitempty"`
+	BookedMillis int      `json:"booked_millis,omitempty"` // thousandths of it
+	Replicas     []string `json:"replicas,omitempty"`
+	OutOfUse     string   `json:"out_of_use,omitempty"` // why
+}
+
+// GPURequest names a GPU to take out of use, or to put back.
+type GPURequest struct {
+	GPU    string `json:"gpu"` // by index or UUID
+	Reason string `json:"reason,omitempty"`
+}
+
+// Validate checks everything but that the host has the GPU.
+func (r GPURequest) Validate() (v Violations) {
+	if !gpuSelector.MatchString(r.GPU) {
+		v.Add("gpu", `%.80q is neither an index such as "0" nor a UUID as nvidia-smi -L prints it`, r.GPU)
+	}
+	if len(r.Reason) > maxReason || strings.ContainsFunc(r.Reason, unicode.IsControl) {
+		v.Add("reason", "must be one line of at most %d bytes", maxReason)
+	}
+	return v
 }
 
 // JoinRequest asks for a token with which one machine can join a pool.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // Version changes when one side could misread the other. A new field that may be ignored does not change it.
@@ -31,6 +33,7 @@ var (
 	Sample     = Method[Order, pool.Sample]("/sample")
 	Logs       = Method[Order, []string]("/logs")
 	SetLogging = Method[Order, struct{}]("/logging")
+	SwitchGPU  = Method[GPUSwitch, Report]("/gpu")
 )
 
 // JoinRequest trades a join token for a certificate.
@@ -42,6 +45,7 @@ type JoinRequest struct {
 // Welcome is the controller's answer to an agent.
 type Welcome struct {
 	Certificate []byte        `json:"certificate,omitempty"` // set when there is a new one
+	Rented      bool          `json:"rented,omitempty"`      // set at the join
 	Period      time.Duration `json:"period"`                // the longest that the agent may wait before its next report
 }
 
@@ -55,6 +59,7 @@ type Report struct {
 	// Address is where to dial the agent. If it has no host, that is the one which the report came from.
 	Address  string                 `json:"address"`
 	Replicas map[string]pool.Status `json:"replicas"`
+	Machine  local.Snapshot         `json:"machine"` // may lag a moment behind Replicas
 	// Closing means that the agent is about to exit, so its tunnels should carry no further request.
 	Closing bool `json:"closing,omitempty"`
 }
@@ -71,4 +76,18 @@ type Order struct {
 	Grace   time.Duration `json:"grace,omitempty"`
 	Lines   int           `json:"lines,omitempty"`
 	Logging bool          `json:"logging,omitempty"`
+}
+
+// GPUSwitch takes a GPU out of use, or puts it back.
+type GPUSwitch struct {
+	ebb.GPURequest
+	InUse bool `json:"in_use"`
+}
+
+// Apply carries it out on this machine.
+func (s GPUSwitch) Apply(host *local.Host) error {
+	if s.InUse {
+		return host.EnableGPU(s.GPU)
+	}
+	return host.DisableGPU(s.GPU, s.Reason)
 }

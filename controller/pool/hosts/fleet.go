@@ -148,7 +148,7 @@ func (f *Fleet) Drain(name, reason string, by time.Time) error {
 	return f.change(name, func(h *host) error {
 		h.Leaving, h.LeaveBy = reason, by
 		for _, r := range h.replicas {
-			r.observe(r.feed.Status())
+			r.show(r.feed.Status())
 		}
 		return nil
 	})

@@ -123,7 +123,7 @@ func (h *host) state() ebb.HostState {
 func (h *host) describe() ebb.Host {
 	d := ebb.Host{
 		Name: ebb.KindHost.Name("", h.Name), Pool: h.Pool, Rented: h.Rented, State: h.state(), Draining: h.Leaving != "",
-		Address: h.Address, Version: h.Version, Replicas: slices.Sorted(maps.Keys(h.replicas)),
+		Address: h.Address, Version: h.Version, Replicas: slices.Sorted(maps.Keys(h.replicas)), HostMachine: Describe(h.Machine),
 	}
 	if h.boot != "" {
 		d.SeenTime = h.heard.UTC()
@@ -146,7 +146,7 @@ func (h *host) absorb(report wire.Report) {
 	if h.link == nil || (report.Boot == h.boot && report.Sequence <= h.sequence) {
 		return
 	}
-	h.boot, h.sequence, h.Version, h.heard = report.Boot, report.Sequence, report.Version, time.Now()
+	h.boot, h.sequence, h.Version, h.Machine, h.heard = report.Boot, report.Sequence, report.Version, report.Machine, time.Now()
 	if report.Closing {
 		h.link.era.Add(1)
 	}
@@ -158,12 +158,14 @@ func (h *host) absorb(report wire.Report) {
 		}
 	}
 	for id := range report.Replicas {
-		if r := h.replicas[id]; (r == nil || r.Abandoned) && !h.strays[id] {
+		if !h.wants(id) && !h.strays[id] {
 			h.strays[id] = false
 		}
 	}
 	h.nudge()
 }
+
+func (h *host) wants(id string) bool { return h.replicas[id] != nil && !h.replicas[id].Abandoned }
 
 // heed takes in the report with which an agent answered a call.
 func (f *Fleet) heed(h *host, report wire.Report) {
@@ -201,7 +203,11 @@ func (f *Fleet) tend(ctx context.Context, h *host) {
 func (f *Fleet) startChores(h *host) {
 	l := h.link
 	for id, reaping := range h.strays {
-		if !reaping {
+		switch {
+		case reaping:
+		case h.wants(id): // a launch whose answer was lost has been repeated
+			delete(h.strays, id)
+		default:
 			h.strays[id] = true
 			f.tasks.Go(func() { f.reap(h, l, id) })
 		}

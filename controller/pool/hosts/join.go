@@ -132,6 +132,7 @@ func (f *Fleet) join(r *http.Request, in wire.JoinRequest) (welcome wire.Welcome
 		if welcome.Certificate, err = f.authority.IssueHost(h.Name, in.PublicKey); err != nil {
 			return ebb.Errorf(ebb.InvalidArgument, "%v", err)
 		}
+		welcome.Rented = h.Rented
 		// Its replicas wait for its first report, as the same machine may still have them.
 		h.Tokens, h.JoinedBy, h.PublicKey = nil, token.Hash(), in.PublicKey
 		if h.link != nil {

@@ -115,9 +115,12 @@ func (f *Fleet) choose(spec pool.Spec, eligible func(*host) bool, refusals map[s
 		return nil
 	}
 	return slices.MinFunc(candidates, func(a, b *host) int {
+		aImage, aWeights := a.Machine.Has(spec)
+		bImage, bWeights := b.Machine.Has(spec)
 		return cmp.Or(
 			prefer(!a.failing, !b.failing),
 			prefer(a.replicas[spec.Replaces] != nil, b.replicas[spec.Replaces] != nil),
+			prefer(aWeights, bWeights), prefer(aImage, bImage),
 			cmp.Compare(len(a.replicas), len(b.replicas)),
 			strings.Compare(a.Name, b.Name),
 		)

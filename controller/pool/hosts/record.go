@@ -14,6 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -35,6 +36,8 @@ type record struct {
 	Lost      bool         `json:"lost,omitempty"`
 	Leaving   string       `json:"leaving,omitempty"`
 	LeaveBy   time.Time    `json:"leave_by,omitzero"`
+
+	Machine local.Snapshot `json:"machine"`
 }
 
 // placement is what outlives the controller of a replica.
@@ -42,8 +45,9 @@ type placement struct {
 	Pool     string `json:"pool"`
 	Replaces string `json:"replaces,omitempty"`
 	// Logging is what is wanted, and Told is what the agent has.
-	Logging bool `json:"logging"`
-	Told    bool `json:"told"`
+	Logging bool   `json:"logging"`
+	Told    bool   `json:"told"`
+	Leaving string `json:"leaving,omitempty"` // the agent's own reason, such as a GPU that is out of use
 	// Abandoned means that it exited with its host's loss. Whatever is left of it there is a stray.
 	Abandoned bool `json:"abandoned,omitempty"`
 }
@@ -83,7 +87,7 @@ func (f *Fleet) load() error {
 		h.saved = data
 		for id, s := range saved.Replicas {
 			r := &replica{id: id, placement: s.placement, host: h}
-			r.observe(s.Status)
+			r.show(s.Status)
 			f.replicas[id], h.replicas[id] = r, r
 		}
 		if h.Address != "" && !h.Lost {

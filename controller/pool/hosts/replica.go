@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,12 @@ type replica struct {
 
 // observe takes the agent's word for the status, but for what only the controller knows.
 func (r *replica) observe(status pool.Status) {
-	status.Address, status.Leaving, status.LeaveBy = r.id+addressSuffix, r.host.Leaving, r.host.LeaveBy
+	r.Leaving = status.Leaving
+	r.show(status)
+}
+
+func (r *replica) show(status pool.Status) {
+	status.Address, status.Leaving, status.LeaveBy = r.id+addressSuffix, cmp.Or(r.host.Leaving, r.Leaving), r.host.LeaveBy
 	r.feed.Update(func(s *pool.Status) { *s = status })
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/artifact"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gpu"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/hosts"
@@ -31,9 +32,14 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func listen(t *testing.T, address string) net.Listener {
+// listen waits for the port: a child that another test is starting holds a copy of a closed listener until it execs.
+func listen(t *testing.T, address string) (listener net.Listener) {
 	t.Helper()
-	return rigtest.Must(net.Listen("tcp", address))(t)
+	rigtest.Eventually(t, func() (err error) {
+		listener, err = net.Listen("tcp", address)
+		return err
+	})
+	return listener
 }
 
 // fleet is the controller's side, which a test can stop and start.
@@ -137,6 +143,7 @@ func (f *fleet) machine(name string) *machine {
 		for _, id := range rigtest.Must(host.List(ctx))(t) {
 			rigtest.Must(host.Stop(ctx, id, 0))(t)
 		}
+		must(t, artifact.RemoveAll(m.cfg.Dir)) // a cache is read-only
 	})
 	return m
 }
@@ -168,7 +175,11 @@ func (m *machine) start() {
 	go func() {
 		defer close(ended)
 		defer cfg.Host.Close()
-		err = agent.Run(ctx, cfg)
+		defer cfg.Listener.Close()
+		var id agent.Identity
+		if id, err = agent.Identify(ctx, cfg); err == nil {
+			err = agent.Run(ctx, cfg, id)
+		}
 	}()
 	m.ended, m.stop = ended, sync.OnceValue(func() error {
 		cancel()
