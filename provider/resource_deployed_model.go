@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -137,13 +138,14 @@ func changedFields(before, after ebb.Settings) (mask ebb.Mask) {
 }
 
 func (r *deploymentResource) wait(ctx context.Context, op ebb.Operation, limit time.Duration) (ebb.Operation, error) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	op, err := r.client.Wait(ctx, op)
-	if err != nil && !op.Done {
-		err = fmt.Errorf("stopped waiting for %s: %w", op.Name, err)
+	op, err := r.client.Wait(waiting, op)
+	if err == nil || op.Done {
+		return op, err
 	}
-	return op, err
+	d, _ := client.Get[ebb.DeployedModel](ctx, r.client, op.Target) // to say what it was waiting for, if that can be had
+	return op, fmt.Errorf("stopped waiting for %s: %w\n\n%s", op.Name, err, strings.Join(append(d.Status.Notes, d.Status.Message), "\n"))
 }
 
 // abandon cancels a change that nobody waits for any more. The state keeps the old settings, so the controller should too.

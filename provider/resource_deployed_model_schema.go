@@ -112,7 +112,7 @@ func deploymentSchema() schema.Schema {
 			"target_replica_count":    schema.Int64Attribute{Computed: true, MarkdownDescription: "How many the scaler wants."},
 			"scaling_notes": schema.ListAttribute{
 				Computed: true, ElementType: types.StringType,
-				MarkdownDescription: "Signals that are absent, stale or pinned, and a machine that the server cannot fill.",
+				MarkdownDescription: "Signals that are absent, stale or pinned, a machine that the server cannot fill, and a replica that cannot be stopped.",
 			},
 			"expire_time": schema.StringAttribute{Computed: true, MarkdownDescription: "When it expires or expired, in RFC 3339."},
 		},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -186,6 +187,7 @@ func TestUndeployDoesNotClaimSuccessWhileThePoolCannotStop(t *testing.T) {
 		if looptest.Must(w.WaitOperation(t.Context(), op.Name, 5*time.Minute))(w).Done {
 			t.Error("it finished with a replica running")
 		}
+		rigtest.Contains(t, strings.Join(w.Get(d).Status.Notes, ""), "cannot be stopped", "the pool is down")
 		w.Fake.Set(func(f *pooltest.Fake) { f.StopErr = nil })
 		w.Succeed(op)
 	})

@@ -65,7 +65,7 @@ func (a *actor) admit(now time.Time, o order) (excess *ebb.Excess, err error) {
 			return err
 		}
 		record := ebb.Replica{
-			Deployment: a.name, Pool: o.pool, Machine: d.Machine(), Preemptible: d.Preemptible() || settings.Preemptible(),
+			Deployment: a.name, Pool: o.pool, Machine: d.Machine(), Preemptible: d.Preemptible() || settings.Preemptible(d.Machine()),
 			Version: d.Wanted().Version, HourlyPrice: settings.HourlyPrice(d.Machine()), Stage: ebb.Active, CreateTime: now,
 		}
 		if o.replaces != nil && o.replaces.Preemptible == record.Preemptible {

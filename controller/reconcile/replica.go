@@ -28,6 +28,7 @@ type replica struct {
 	logging    *bool         // what its pool was last told; nil if unknown
 	homing     bool          // it is starting in an earlier pool, to take over from one in a later pool
 	placeLost  bool          // its pool would not hand its place to another, so only its quota is of use
+	stuck      error         // why its pool could not stop it
 	evictAfter time.Duration // its pool's EvictIdleAfter
 	recorded   bool          // its StartTime is in the store
 }
@@ -139,7 +140,7 @@ func between(from, to time.Time) ebb.Duration {
 // giveUp retires a replica that never got a host.
 func (a *actor) giveUp(r *replica, cause string) {
 	if a.current(r) {
-		a.refused(r, pool.Full("%s", cause))
+		a.refused(r, &pool.Refusal{Reason: cause, Never: r.status.Hopeless})
 	}
 	r.Stage, r.placed = ebb.Stopping, false
 }

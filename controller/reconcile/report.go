@@ -84,13 +84,16 @@ func (a *actor) status() ebb.Status {
 		LastStart:             a.lastStart,
 		LastFailure:           a.obstacles.lastFailure,
 	}
+	if i := slices.IndexFunc(a.replicas, func(r *replica) bool { return r.stuck != nil }); i >= 0 {
+		status.Notes = []string{fmt.Sprintf("a replica cannot be stopped, and is tried again: %v", a.replicas[i].stuck)}
+	}
 	if d.Ended() {
 		if d.State == ebb.Expired {
 			status.Message = d.Status.Message
 		}
 		return status
 	}
-	status.TargetReplicaCount, status.Notes = memory.Target, a.scaler.Notes()
+	status.TargetReplicaCount, status.Notes = memory.Target, append(status.Notes, a.scaler.Notes()...)
 	status.WakeTime, status.ZeroSince = memory.WakeTime.UTC().Round(0), memory.ZeroSince.UTC().Round(0)
 
 	// Scaling up is not a fault. Being below the minimum, or kept from the target, is.

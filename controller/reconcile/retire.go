@@ -42,6 +42,7 @@ func (a *actor) stop(r *replica) {
 			}
 			status, err := a.cfg.Pool.Stop(a.ctx, record.ID, atMost(record.Version.Container.GracePeriod()))
 			if err != nil {
+				a.post(func() { r.stuck = err })
 				return err
 			}
 			final := record
@@ -52,7 +53,7 @@ func (a *actor) stop(r *replica) {
 			return a.save(final, final.Usage(earliest(status.ExitTime, deadline, a.cfg.Now())))
 		})
 		if stopped {
-			a.post(func() { r.Stage, r.dismissing = ebb.Stopped, false })
+			a.post(func() { r.Stage, r.dismissing, r.stuck = ebb.Stopped, false, nil })
 		}
 	})
 }

@@ -72,7 +72,8 @@ type Status struct {
 	TargetReplicaCount    int `json:"target_replica_count"`
 	// Message says why the deployment is short of its minimum, blocked from its target, or expired.
 	Message string `json:"message,omitempty"`
-	// Notes report signals that are absent, stale or pinned, and a machine that the server cannot fill.
+	// Notes report signals that are absent, stale or pinned, a machine that the server cannot fill,
+	// and a replica that its pool cannot stop.
 	Notes       []string   `json:"notes,omitempty"`
 	LastStart   StartTimes `json:"last_start,omitzero"`
 	LastFailure *Failure   `json:"last_failure,omitempty"`

@@ -40,6 +40,9 @@ const WholeGPU = 1000
 // GPUAmount returns how many GPUs a replica counts as, for quota and cost.
 func (m Machine) GPUAmount() float64 { return float64(m.GPUs*cmp.Or(m.GPUMillis, WholeGPU)) / WholeGPU }
 
+// Reserved reports whether the machine is to come from a reservation.
+func (m Machine) Reserved() bool { return m.Reservation != "" && m.Reservation != NoReservation }
+
 var reservationName = regexp.MustCompile(`^(projects/[a-z0-9.:-]{1,63}/(zones/[a-z0-9-]{1,63}/)?reservations/)?[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
 func checkReservation(name string) error {

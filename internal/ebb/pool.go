@@ -47,8 +47,11 @@ func (p Pool) Kind() PoolKind {
 	return PoolLocal
 }
 
-// Preemptible reports whether the pool's own choice of hosts makes its replicas draw on preemptible quota.
-func (p Pool) Preemptible() bool { return p.ComputeEngine != nil && p.ComputeEngine.preemptible() }
+// Preemptible reports whether the pool's own choice of hosts makes a replica draw on preemptible quota.
+// One that asks for a reservation gets an on-demand host whatever the pool would choose.
+func (p Pool) Preemptible(m Machine) bool {
+	return p.ComputeEngine != nil && p.ComputeEngine.preemptible() && !m.Reserved()
+}
 
 // LocalPool is the part of the controller's machine that a pool may use.
 type LocalPool struct {

@@ -24,7 +24,7 @@ func (o order) provisioning() ebb.Provisioning {
 		return ebb.ProvisionFlexStart
 	case o.Spot:
 		return ebb.ProvisionSpot
-	case o.Machine.Reservation != "" && o.Machine.Reservation != ebb.NoReservation:
+	case o.Machine.Reserved():
 		return ebb.ProvisionStandard
 	}
 	return cmp.Or(o.settings().Provisioning, ebb.ProvisionStandard)
