@@ -163,7 +163,7 @@ func (c *Cache) start(e *entry, a ebb.Artifact, l listing) *download {
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		e.download = nil
+		e.download, e.complete = nil, e.complete || d.err == nil
 		close(d.done)
 	}()
 	return d

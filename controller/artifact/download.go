@@ -55,7 +55,8 @@ func (d *download) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer d.from.Close()
-	if err := errors.Join(d.root.MkdirAll(filesDir, 0o700), chmodFolders(path.Join(d.dir, filesDir), 0o700)); err != nil {
+	// Still readable by all, because containers may be running on a copy that is being repaired.
+	if err := errors.Join(d.root.MkdirAll(filesDir, 0o700), chmodFolders(path.Join(d.dir, filesDir), 0o755)); err != nil {
 		return err
 	}
 	if err := d.fetchAll(ctx); err != nil {

@@ -36,6 +36,7 @@ type entry struct {
 	record
 	dir      string
 	lastUsed time.Time // kept as the time of dir
+	complete bool      // a download has succeeded
 	download *download // nil unless one runs
 }
 
@@ -60,7 +61,7 @@ func (e *entry) path() string {
 
 // intact reports whether the entry was completed, and nobody has since deleted or cut short a file.
 func (e *entry) intact() bool {
-	return len(e.Pins) > 0 && e.download == nil && !slices.ContainsFunc(e.Listing.Files, func(f file) bool { return !f.isIn(e.dir) })
+	return e.complete && e.download == nil && !slices.ContainsFunc(e.Listing.Files, func(f file) bool { return !f.isIn(e.dir) })
 }
 
 func (e *entry) save() error {
@@ -94,7 +95,7 @@ func (c *Cache) load() error {
 		case readErr != nil && !errors.Is(readErr, fs.ErrNotExist):
 			return readErr
 		case name[1] == "" && json.Unmarshal(data, &e.record) == nil && len(e.Listing.Files) > 0:
-			c.entries[item.Name()] = e
+			c.entries[item.Name()], e.complete = e, len(e.Pins) > 0
 		default:
 			err = errors.Join(err, RemoveAll(e.dir))
 		}
