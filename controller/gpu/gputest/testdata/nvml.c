@@ -65,6 +65,7 @@ int nvmlDeviceGetName(device d, char *out, unsigned size) { return text(d, "name
 
 int nvmlDeviceGetUtilizationRates(device d, utilisation *out) {
   unsigned long long busy;
+  if (number(d, "lost", &busy) == SUCCESS) return GPU_IS_LOST;
   int result = number(d, "busy", &busy);
   *out = (utilisation){.gpu = busy};
   return result;

@@ -51,7 +51,8 @@ func TestContainerGetsItsLimitsItsPortAndNothingOfTheControllers(t *testing.T) {
 	if got := cli(t, "port", name); got != "9000/tcp -> "+status.Address || !strings.HasPrefix(status.Address, "127.0.0.1:") {
 		t.Errorf("its ports are %s", got)
 	}
-	rigtest.Contains(t, cli(t, "inspect", "--format", "{{.HostConfig.CPUQuota}}/{{.HostConfig.CPUPeriod}} {{.HostConfig.Memory}}", name), "25000/100000 1073741824")
+	limits := cli(t, "inspect", "--format", "{{with .HostConfig}}{{.CPUQuota}}/{{.CPUPeriod}} {{.Memory}}{{end}}", name)
+	rigtest.Contains(t, limits, "25000/100000 1073741824")
 
 	await := func(low, high float64) {
 		t.Helper()
