@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"time"
@@ -131,18 +130,4 @@ func WriteError(w http.ResponseWriter, err error) {
 	e := ebb.Errorf(ebb.CodeOf(err), "%v", err)
 	w.WriteHeader(e.HTTPStatus)
 	_ = json.NewEncoder(w).Encode(ebb.ErrorReply{Error: e}) // it fails only if the caller has left
-}
-
-// Splice copies between two connections until either ends, and then closes both. A caller that leaves so reaches
-// the model server as a closed connection, which is how HTTP/1.1 cancels.
-func Splice(a, b net.Conn) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		_, _ = io.Copy(a, b) // each side learns of a failure by the close
-		_ = a.Close()
-	}()
-	_, _ = io.Copy(b, a)
-	_ = b.Close()
-	<-done
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 )
 
 // Connect turns a new connection to an agent into one to a replica. The agent answers only once it has reached
@@ -53,4 +54,19 @@ func Accept(w http.ResponseWriter, r *http.Request, dial func(ctx context.Contex
 		return nil, nil, errors.Join(err, caller.Close(), replica.Close())
 	}
 	return caller, replica, nil
+}
+
+// Splice copies between two connections until either ends, and then closes both. A caller that leaves so reaches
+// the model server as a closed connection, which is how HTTP/1.1 cancels.
+func Splice(a, b net.Conn) {
+	carry := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from) // each side learns of a failure by the close
+		// One that takes no more may yet have an answer to give, such as a 413, so it is not closed for that.
+		_, _ = io.Copy(io.Discard, from)
+		_ = to.Close()
+	}
+	var both sync.WaitGroup
+	both.Go(func() { carry(a, b) })
+	carry(b, a)
+	both.Wait()
 }
