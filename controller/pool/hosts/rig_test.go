@@ -134,6 +134,7 @@ func (f *fleet) machine(name string) *machine {
 		t: t, cfg: agent.Config{Dir: t.TempDir(), Controller: token.Controller, JoinToken: token.Token, Log: log, Version: "test"},
 		local: local.Config{Dir: t.TempDir(), Supervisor: []string{rigtest.Ebb(t), "supervise"}, Log: log, GPUs: new(gpu.Inventory)},
 	}
+	m.local.DockerHost = rigtest.NoDocker
 	t.Cleanup(func() {
 		if m.stop != nil {
 			_ = m.stop()

@@ -51,6 +51,10 @@ func (a *API) AwaitHost(name string, state ebb.HostState, n int) {
 	})
 }
 
+// NoDocker is a DOCKER_HOST at which no engine can be. An agent lists its engine's images, and a test's must not
+// ask the machine's own.
+const NoDocker = "unix:///dev/null/docker.sock"
+
 // Agent is a real `ebb agent` process.
 type Agent struct {
 	DataDir string
@@ -101,6 +105,7 @@ func (a *Agent) Resume() {
 	defer log.Close()
 	starts := func() int { return strings.Count(a.Log(), "msg=serving") }
 	before, cmd, exited := starts(), exec.Command(a.command[0], a.command[1:]...), make(chan struct{})
+	cmd.Env = append(os.Environ(), "DOCKER_HOST="+NoDocker)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		a.t.Fatal(err)
