@@ -46,7 +46,8 @@ func (r *document[M, D]) Create(ctx context.Context, req resource.CreateRequest,
 	created, err := client.Do[D](ctx, r.client, call)
 	if ebb.CodeOf(err) == ebb.AlreadyExists {
 		// Never adopted unasked: when this is a replacement, the delete that follows would remove the live one.
-		err = fmt.Errorf("%w. Choose another name, or bring it under Terraform:\n\n  terraform import %s.NAME %s", err, r.typeName, name)
+		err = fmt.Errorf("%w. A replacement under create_before_destroy, even an inherited one, needs a new name. "+
+			"If Terraform does not manage it yet:\n\n  terraform import %s.NAME %s", err, r.typeName, name)
 	}
 	if err != nil {
 		r.fail(&resp.Diagnostics, "create", req.Config.Raw, err)

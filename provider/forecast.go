@@ -16,9 +16,24 @@ import (
 // forecast pieces together what will exist after the apply, from the controller's present and from each resource
 // as it is planned. Terraform shows a resource only its own plan, and on a first apply the controller knows nothing.
 type forecast struct {
-	mu        sync.Mutex
-	revisions map[ebb.Name]ebb.Scaling
-	projects  map[string]*projectForecast
+	// A resource is planned before those that refer to it.
+	revisions planned[ebb.Scaling]
+	endpoints planned[ebb.Endpoint] // those that exist already, since a new one has no name yet
+	pools     planned[bool]
+
+	mu       sync.Mutex // guards projects
+	projects map[string]*projectForecast
+}
+
+// planned holds the resources of one type that this plan has seen.
+type planned[T any] struct{ byName sync.Map }
+
+func (p *planned[T]) set(name ebb.Name, value T) { p.byName.Store(name, value) }
+
+func (p *planned[T]) get(name ebb.Name) (T, bool) {
+	stored, _ := p.byName.Load(name)
+	value, seen := stored.(T)
+	return value, seen
 }
 
 type projectForecast struct {
@@ -28,28 +43,11 @@ type projectForecast struct {
 	warned   map[string]bool // by resource, so that one plan says each thing once
 }
 
-func (f *forecast) addRevision(revision ebb.Name, s ebb.Scaling) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.revisions == nil {
-		f.revisions = map[ebb.Name]ebb.Scaling{}
-	}
-	f.revisions[revision] = s
-}
-
-// scaling returns the values of a revision that this plan has seen. A spec is planned before those that use it.
-func (f *forecast) scaling(revision ebb.Name) (ebb.Scaling, bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	s, ok := f.revisions[revision]
-	return s, ok
-}
-
 func (f *forecast) planQuota(ctx context.Context, c *client.Client, q ebb.Quota, diags *diag.Diagnostics) {
 	f.change(ctx, c, q.Name.Project(), diags, func(p *projectForecast) { p.quota = q })
 }
 
-// planDeployment records a deployment at its maximum. A new one has no name, and one that goes has a zero claim.
+// planDeployment records a deployment at its maximum. A new one has no name.
 func (f *forecast) planDeployment(ctx context.Context, c *client.Client, project string, name ebb.Name, claim ebb.Claim, diags *diag.Diagnostics) {
 	f.change(ctx, c, project, diags, func(p *projectForecast) {
 		if name == "" {
@@ -58,6 +56,16 @@ func (f *forecast) planDeployment(ctx context.Context, c *client.Client, project
 			p.existing[name] = claim
 		}
 	})
+}
+
+func (f *forecast) dropDeployment(ctx context.Context, c *client.Client, name ebb.Name, diags *diag.Diagnostics) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if p, err := f.project(ctx, c, name.Project()); err != nil {
+		diags.AddError("Cannot check the quota", err.Error())
+	} else {
+		delete(p.existing, name)
+	}
 }
 
 // change applies one planned change, and warns if the maxima then add up to more than the quota.
@@ -83,6 +91,7 @@ func (f *forecast) change(ctx context.Context, c *client.Client, project string,
 			p.warned[excess.Resource] = true
 			diags.AddWarning("Maxima exceed the quota", fmt.Sprintf(
 				"The project's deployments need at least %v at their max_replica_count, and %v. "+
+					"(Any that this plan lowers or removes may still be counted as they are now.) "+
 					"That is allowed, but a scale-up is refused while the quota is used up.", excess.Claimed, excess))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -56,6 +57,18 @@ func newAutoscalingSpecResource() resource.Resource {
 	return r
 }
 
+// ValidateConfig also catches a keyword typed with underscores, which would pass for the name of a gauge.
+func (r *specResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	r.document.ValidateConfig(ctx, req, resp)
+	config, _ := r.decode(ctx, req.Config.Raw, new(diag.Diagnostics))
+	for i, m := range config.Metrics {
+		if meant := (ebb.Metric{Name: strings.ReplaceAll(m.Name, "_", "-")}).Kind(); meant.FullName != "" && (ebb.Metric{Name: m.Name}).Kind().FullName == "" {
+			resp.Diagnostics.AddAttributeWarning(path.Root("metrics").AtListIndex(i).AtName("name"), "Did you mean "+meant.Keyword+"?",
+				m.Name+" is not built in, so it is looked for as a gauge on the replica's metrics page.")
+		}
+	}
+}
+
 // planRevision works out the revision at plan time, so that the plan shows which deployments an edit reaches,
 // and has the controller check the limits that only it knows.
 func (r *specResource) planRevision(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
@@ -69,7 +82,7 @@ func (r *specResource) planRevision(ctx context.Context, req resource.ModifyPlan
 	call, name := r.create(plan)
 	scaling := plan.toAPI().Scaling
 	revision := name.At(scaling.Hash())
-	r.forecast.addRevision(revision, scaling)
+	r.forecast.revisions.set(revision, scaling)
 	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("revision"), revision)...)
 
 	if r.online() && !resp.Plan.Raw.Equal(req.State.Raw) {

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,7 +81,7 @@ func (r *deploymentResource) Update(ctx context.Context, req resource.UpdateRequ
 	if !ok {
 		return
 	}
-	timeout, problems := plan.Timeouts.Update(ctx, ebb.DefaultDeadline)
+	timeout, problems := plan.Timeouts.Update(ctx, 0) // the controller's default, which a rollout renews as it goes
 	if resp.Diagnostics.Append(problems...); problems.HasError() {
 		return
 	}
@@ -89,7 +90,7 @@ func (r *deploymentResource) Update(ctx context.Context, req resource.UpdateRequ
 	if mask := changedFields(state.toAPI().Settings, wanted); len(mask) > 0 {
 		op, err := r.client.UpdateDeployment(ctx, state.ID, wanted, mask, timeout)
 		if err == nil {
-			op, err = r.wait(ctx, op, timeout+cleanupTime)
+			op, err = r.wait(ctx, op, cmp.Or(timeout, ebb.MaxDeadline)+cleanupTime)
 		}
 		if err != nil {
 			r.fail(&resp.Diagnostics, "update", req.Config.Raw, errors.Join(err, r.abandon(ctx, op)))
@@ -155,7 +156,7 @@ func (r *deploymentResource) abandon(ctx context.Context, op ebb.Operation) erro
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTime)
 	defer cancel()
-	return r.client.Cancel(ctx, op.Name)
+	return cmp.Or(r.client.Cancel(ctx, op.Name), errors.New("the change was cancelled, and the previous settings stay in force"))
 }
 
 // finish saves a deployment whose operation has succeeded, and warns if it is only partly up.
@@ -178,9 +179,9 @@ func (r *deploymentResource) warnOfTwin(ctx context.Context, plan deploymentStat
 	siblings, _ := client.List[ebb.DeployedModel](ctx, r.client, plan.Endpoint+"/deployedModels") // the deploy reports what matters
 	for _, d := range siblings {
 		if d.DisplayName == wanted.DisplayName && d.Model == wanted.Model && d.Machine() == wanted.Machine() && d.MaxClaim().Count > 0 {
-			diags.AddWarning("The endpoint already has this deployment", fmt.Sprintf(
-				"%s has the same name, model version and machine. If Terraform does not manage it, an apply that was killed may have left it; "+
-					"undeploy it, or import it:\n\n  terraform import ebb_deployed_model.NAME %s", d.Name, d.Name))
+			diags.AddWarning("The endpoint has another deployment like this one", fmt.Sprintf(
+				"%s has the same display_name, model version and machine. That is expected if this one replaces it, or if you meant to have both. "+
+					"Otherwise an apply that was killed may have left it; undeploy it, or import it:\n\n  terraform import ebb_deployed_model.NAME %s", d.Name, d.Name))
 			return
 		}
 	}

@@ -162,8 +162,9 @@ func TestReplacingAServingDeploymentWarns(t *testing.T) {
 	w := start(t)
 	tf := w.Terraform(w.folder(model("chat") + endpoint + deployment("chat")))
 	w.apply(tf)
-	w.write(tf.Dir, model("chat")+endpoint+deployment("chat", `machine_spec = { machine_type = "e2-small" }`))
-	rigtest.Contains(t, rigtest.Run(t, tf, "plan"), "A serving deployment will be replaced", "create_before_destroy")
+	w.write(tf.Dir, model("chat")+endpoint+deployment("chat", `machine_spec = { machine_type = "e2-small" }`, `pools = ["typo"]`))
+	rigtest.Contains(t, rigtest.Run(t, tf, "plan"),
+		"A serving deployment will be replaced", "because machine_spec changes", "create_before_destroy", `Pool "typo" does not exist`)
 }
 
 // interrupt presses Ctrl-C in an apply once the only deployment has this many replicas.

@@ -5,16 +5,24 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 func (r *deploymentResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	if r.session == nil || req.Plan.Raw.IsNull() {
+	if r.session == nil {
+		return
+	}
+	if req.Plan.Raw.IsNull() {
+		if r.online() {
+			r.forecast.dropDeployment(ctx, r.client, idOf(req.State.Raw), &resp.Diagnostics)
+		}
 		return
 	}
 	settle(req, resp)
@@ -45,15 +53,16 @@ func (r *deploymentResource) ModifyPlan(ctx context.Context, req resource.Modify
 			fmt.Sprintf("%s %s, and serves nothing. Apply with -replace to run it again, set recreate_on_expiry, or remove it.", state.ID, state.StatusMessage))
 	case replace:
 		resp.Diagnostics.AddWarning("A serving deployment will be replaced", fmt.Sprintf(
-			"%s cannot change in place. Unless it or its ebb_traffic_split has lifecycle { create_before_destroy = true }, "+
-				"it stops serving before the new one is ready. With that, both need room at the same time.", state.ID))
+			"%s is replaced because %s changes, or is unknown until apply. "+
+				"Unless it or its ebb_traffic_split has lifecycle { create_before_destroy = true }, "+
+				"it stops serving before the new one is ready. With that, both need room at the same time.", state.ID, resp.RequiresReplace[0]))
 	default:
 		r.planScaling(ctx, plan, resp)
 		return
 	}
 	// Terraform plans a replacement again, as a new resource.
 	if r.online() {
-		r.forecast.planDeployment(ctx, r.client, state.ID.Project(), state.ID, ebb.Claim{}, &resp.Diagnostics)
+		r.forecast.dropDeployment(ctx, r.client, state.ID, &resp.Diagnostics)
 	}
 }
 
@@ -79,18 +88,38 @@ func replacedBy(state, plan deploymentState, planned tftypes.Value) (paths path.
 
 // planScaling checks the deployment together with its spec's values, and against the quota.
 func (r *deploymentResource) planScaling(ctx context.Context, plan deploymentState, resp *resource.ModifyPlanResponse) {
+	r.warnOfMissingPools(ctx, plan, &resp.Diagnostics)
 	if !known(resp.Plan.Raw, "autoscaling_spec", "automatic_resources", "machine_spec", "spot", "flex_start") {
 		return
 	}
 	d := plan.toAPI()
 	if d.AutoscalingSpec != "" {
 		var seen bool
-		if d.Scaling, seen = r.forecast.scaling(d.AutoscalingSpec); !seen {
+		if d.Scaling, seen = r.forecast.revisions.get(d.AutoscalingSpec); !seen {
 			return // another workspace's spec
 		}
 		reportViolations(&resp.Diagnostics, resp.Plan.Raw, d.Validate())
 	}
+	if endpoint, seen := r.forecast.endpoints.get(plan.Endpoint); seen {
+		if err := endpoint.Admit(plan.ID, ebb.Config{Settings: d.Settings}); err != nil {
+			resp.Diagnostics.AddAttributeError(path.Root("endpoint"), "Invalid endpoint", err.Error())
+		}
+	}
 	if project := cmp.Or(plan.Endpoint.Project(), d.AutoscalingSpec.Project(), r.project.ValueString()); project != "" && r.online() {
 		r.forecast.planDeployment(ctx, r.client, project, plan.ID, d.MaxClaim(), &resp.Diagnostics)
+	}
+}
+
+// warnOfMissingPools can only warn: a pool that is named by a plain string may be planned after the deployment.
+func (r *deploymentResource) warnOfMissingPools(ctx context.Context, plan deploymentState, diags *diag.Diagnostics) {
+	for i, id := range plan.Pools {
+		name := ebb.KindPool.Name("", id)
+		if _, seen := r.forecast.pools.get(name); seen || id == "" || id == ebb.BuiltInPool || !r.online() {
+			continue
+		}
+		if _, err := client.Get[ebb.Pool](ctx, r.client, name); ebb.CodeOf(err) == ebb.NotFound {
+			diags.AddAttributeWarning(path.Root("pools").AtListIndex(i), "No such pool",
+				fmt.Sprintf("Pool %q does not exist, so the apply will fail unless it is created first. Refer to it as ebb_pool.NAME.name.", id))
+		}
 	}
 }

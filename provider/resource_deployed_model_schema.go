@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
@@ -97,7 +98,7 @@ func deploymentSchema() schema.Schema {
 			"recreate_on_expiry": optionalBool("Deploys again at the next apply once the deployment has expired. Defaults to false."),
 			"timeouts": timeouts.Attributes(context.Background(), timeouts.Opts{
 				Create: true, CreateDescription: "When the controller gives up on the deploy and releases what it took. Defaults to `30m`.",
-				Update: true, UpdateDescription: "When the controller gives up on a change and goes back. Defaults to `30m`.",
+				Update: true, UpdateDescription: "When the controller gives up on a change and goes back. Defaults to `30m`, for each replica of a rolling update.",
 				Delete: true, DeleteDescription: "How long to wait for requests to drain and replicas to stop. Defaults to `2h`.",
 			}),
 
@@ -124,6 +125,12 @@ func (s deploymentState) validate() ebb.Violations {
 	for i := range broken {
 		v := &broken[i] // scaling is written out only for automatic resources
 		v.Field, v.Given = strings.Replace(v.Field, "scaling.", "automatic_resources.", 1), strings.Replace(v.Given, "scaling.", "automatic_resources.", 1)
+	}
+	for name, value := range s.Timeouts.Attributes() {
+		if text, ok := value.(types.String); ok && name != "delete" {
+			timeout, _ := time.ParseDuration(text.ValueString()) // its own validator reports what is no duration
+			broken.Check("timeouts."+name, ebb.CheckDeadline(ebb.Duration(timeout)))
+		}
 	}
 	return broken
 }

@@ -1,6 +1,8 @@
 package provider
 
 import (
+	"context"
+
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -27,6 +29,13 @@ func newEndpointResource() resource.Resource {
 		},
 		toAPI:  endpointState.toAPI,
 		create: func(e endpointState) (client.Call, ebb.Name) { return createIn(e.located, ebb.KindEndpoint, e.toAPI()) },
+	}
+	r.plan = func(ctx context.Context, _ resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+		if plan, ok := r.decode(ctx, resp.Plan.Raw, &resp.Diagnostics); ok && plan.ID != "" {
+			e := plan.toAPI()
+			e.Name = ebb.Name(plan.ID)
+			r.forecast.endpoints.set(e.Name, e)
+		}
 	}
 	r.fromAPI = func(e ebb.Endpoint) endpointState {
 		return endpointState{

@@ -1,6 +1,8 @@
 package provider
 
 import (
+	"context"
+
 	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
@@ -39,7 +41,7 @@ type pricesState struct {
 }
 
 func newPoolResource() resource.Resource {
-	return &document[poolState, ebb.Pool]{
+	r := &document[poolState, ebb.Pool]{
 		base: base[poolState]{
 			typeName: "ebb_pool", schema: poolSchema(), checkName: ebb.KindPool.Check,
 			validate: func(p poolState) ebb.Violations { return p.toAPI().Validate() },
@@ -49,6 +51,10 @@ func newPoolResource() resource.Resource {
 			return client.Create(ebb.KindPool, "", p.Name, p.toAPI()), ebb.KindPool.Name("", p.Name)
 		},
 	}
+	r.plan = func(_ context.Context, _ resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+		r.forecast.pools.set(ebb.KindPool.Name("", stringAt(resp.Plan.Raw, "name")), true)
+	}
+	return r
 }
 
 func poolSchema() schema.Schema {

@@ -38,7 +38,7 @@ resource "ebb_autoscaling_spec" "a" {
   metrics = [
     { name = var.s, target = 500 },
     { name = "cpu-usage", target = 160 }, # metrics[1].target
-    { name = "gpu" , target = var.n },
+    { name = "cpu_usage", target = var.n }, # cpu_usage
     { name = "gpu-duty" }, # metrics[3].name
   ]
   scale_to_zero = {
@@ -65,6 +65,7 @@ resource "ebb_deployed_model" "d" {
 resource "ebb_deployed_model" "e" {
   endpoint = var.s
   model = var.s
+  timeouts = { create = "48h" } # timeouts.create
   machine_spec = { machine_type = var.s, accelerator_type = "NVIDIA_L4", accelerator_count = 2 }
 }
 resource "ebb_traffic_split" "t" {
@@ -101,6 +102,7 @@ resource "ebb_quota" "q" {
 
 func TestPlanChecksWhatNeedsTheControllerOrTwoResources(t *testing.T) {
 	w := start(t, "--min-idle-period", "5m")
+	const shared = "resource \"ebb_endpoint\" \"chat\" { dedicated = false }\n"
 	w.run(
 		resource.TestStep{
 			Config:   spec("s", "min_replica_count = 0", `scale_to_zero = { idle_scaledown_period = "1m" }`),
@@ -109,6 +111,11 @@ func TestPlanChecksWhatNeedsTheControllerOrTwoResources(t *testing.T) {
 		resource.TestStep{
 			Config:   stack(`metrics = [{ name = "gpu-duty-cycle" }]`),
 			PlanOnly: true, ExpectError: says("has no accelerator"),
+		},
+		resource.TestStep{Config: shared},
+		resource.TestStep{
+			Config:   shared + model("chat") + spec("s", "min_replica_count = 0") + deployment("chat", withSpec),
+			PlanOnly: true, ExpectError: says("only a dedicated endpoint can scale to zero"),
 		},
 	)
 }

@@ -35,7 +35,9 @@ type actor struct {
 	decisions  []ebb.Decision  // not stored yet
 	obstacles  obstacles
 	sampling   sampling
-	homing     homing
+	progress   progress
+	homing     errand // moves a replica back to an earlier pool
+	fallback   errand // meets demand with the version in force while a new one is unproven
 	eviction   eviction
 	lastStart  ebb.StartTimes
 	// holding is set from when a rollout stops a replica to make room until the deployment serves again.
@@ -80,7 +82,7 @@ func (a *actor) run() {
 		case <-a.placeFreed:
 			a.obstacles.retryQuota()
 			a.obstacles.retryPools()
-			a.homing.until = time.Time{}
+			a.homing.until, a.fallback.until = time.Time{}, time.Time{}
 		case <-a.quotaFreed:
 			a.obstacles.retryQuota()
 		case <-tick:
@@ -121,6 +123,7 @@ func (a *actor) step(now time.Time) error {
 		return err
 	}
 	for again := true; again; {
+		a.track(now)
 		err := a.converge(now, a.decide(now))
 		if err == nil {
 			again, err = a.conclude(now)
@@ -153,7 +156,7 @@ func (a *actor) load(now time.Time) error {
 		status := d.Status
 		a.scaler = scaling.New(now, a.cfg.Window,
 			scaling.Memory{Target: status.TargetReplicaCount, WakeTime: status.WakeTime, ZeroSince: status.ZeroSince}, d.Wanted().Scaling)
-		a.lastStart, a.obstacles.lastFailure, a.sampling.since = status.LastStart, status.LastFailure, time.Now()
+		a.lastStart, a.obstacles.lastFailure = status.LastStart, status.LastFailure
 		a.adopt(records)
 	}
 	a.stale = false
@@ -172,6 +175,9 @@ func (a *actor) accept(d ebb.Deployment) error {
 	if d.Wanted().Model != a.deployment.Wanted().Model || (d.Change != nil && operationOf(d) != operationOf(a.deployment)) {
 		a.obstacles = obstacles{lastFailure: a.obstacles.lastFailure}
 	}
+	if operationOf(d) != operationOf(a.deployment) {
+		a.progress = progress{tellBy: a.cfg.Now().Add(undoPatience)}
+	}
 	a.deployment = d
 	return nil
 }
@@ -186,10 +192,10 @@ func operationOf(d ebb.Deployment) ebb.Name {
 // nextAlarm returns the next time at which a step could do something new.
 func (a *actor) nextAlarm(now time.Time) time.Time {
 	d := a.deployment
-	times := append(a.obstacles.retryTimes(), d.DrainTime(), a.undeployTime(), a.scaler.SleepTime(d.Wanted().Scaling),
-		a.homing.until, a.eviction.retry)
+	times := append(a.obstacles.retryTimes(), d.DrainTime(), a.undeployTime(), a.scaler.SleepTime(a.scaling()),
+		a.homing.until, a.fallback.until, a.eviction.retry, a.progress.tellBy)
 	if d.Change != nil {
-		times = append(times, d.Change.Deadline)
+		times = append(times, a.deadline())
 	}
 	for _, r := range a.replicas {
 		times = append(times, r.status.LeaveBy)

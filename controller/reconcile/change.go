@@ -14,13 +14,48 @@ import (
 // as a first deploy does, could keep requests held for half an hour.
 const rolloutAttempts = 3
 
+// undoPatience is how long the news of a failed update waits for it to be undone. A rollback can take much longer.
+const undoPatience = 30 * time.Second
+
+// progress is how far the running change has come.
+type progress struct {
+	ready  int       // the most replicas that have been ready as it wants them
+	time   time.Time // when that was reached
+	tellBy time.Time // when a failure is told, undone or not
+}
+
+func (a *actor) readyAsWanted() int {
+	return a.count(func(r *replica) bool { return !a.superseded(r) && r.ready() })
+}
+
+func (a *actor) track(now time.Time) {
+	if ready := a.readyAsWanted(); ready > a.progress.ready {
+		a.progress.ready, a.progress.time = ready, now
+	}
+}
+
+// unproven reports whether a rollout has yet to see its version start. Until then the settings in force keep serving.
+func (a *actor) unproven() bool {
+	return a.deployment.State == ebb.Deployed && a.deployment.Proving() && a.progress.ready == 0
+}
+
+// deadline returns when the running change fails. Replicas are replaced in turn, so a rollout that was given no
+// timeout has the default one for each.
+func (a *actor) deadline() time.Time {
+	change := a.deployment.Change
+	if renewed := a.progress.time.Add(ebb.DefaultDeadline); change.Renewable && renewed.After(change.Deadline) {
+		return renewed
+	}
+	return change.Deadline
+}
+
 // conclude ends the running change if it has succeeded or failed, and reports whether it did.
 func (a *actor) conclude(now time.Time) (bool, error) {
 	d := a.deployment
 	if d.Change == nil {
 		return false, nil
 	}
-	ready := a.count(func(r *replica) bool { return !a.superseded(r) && r.ready() })
+	ready := a.readyAsWanted()
 	if ready >= d.Needed() && a.count(a.unwanted) == 0 {
 		return true, a.succeed(now)
 	}
@@ -32,7 +67,7 @@ func (a *actor) conclude(now time.Time) (bool, error) {
 		code, verdict = ebb.FailedPrecondition, "cannot run"
 	case d.State == ebb.Deployed && d.Proving() && a.obstacles.failedStarts >= rolloutAttempts:
 		code, verdict = ebb.FailedPrecondition, fmt.Sprintf("failed to start %d times", rolloutAttempts)
-	case now.Before(d.Change.Deadline):
+	case now.Before(a.deadline()):
 		return false, nil
 	case a.obstacles.refused():
 		code, verdict = ebb.ResourceExhausted, "missed its deadline"
@@ -79,6 +114,9 @@ func (a *actor) explainFailure(verdict string, ready int) string {
 		fmt.Fprintf(&text, ": version %s", d.Change.Model.Version())
 	}
 	fmt.Fprintf(&text, " %s: %s", verdict, a.shortfall(ready, max(d.Needed(), ready+min(a.count(a.unwanted), 1))))
+	if a.obstacles.quota == nil && !a.obstacles.failing && a.count((*replica).starting) > 0 {
+		text.WriteString(" If the model is just slow to load, raise the deployment's timeouts.")
+	}
 	if d.State == ebb.Deployed {
 		text.WriteString(" The previous settings stay in force.")
 	}
@@ -123,7 +161,7 @@ func (a *actor) expire(now time.Time) error {
 // undeployTime returns when a sleeping deployment expires, or zero if it will not.
 func (a *actor) undeployTime() time.Time {
 	since := a.scaler.Memory().ZeroSince
-	if since.IsZero() || a.deployment.Change != nil || a.deployment.Scaling.Zero().DisableAutoUndeploy {
+	if since.IsZero() || a.deployment.Change != nil || a.deployment.Scaling.Min() > 0 || a.deployment.Scaling.Zero().DisableAutoUndeploy {
 		return time.Time{}
 	}
 	return since.Add(ebb.MaxTimeAtZero)

@@ -12,29 +12,33 @@ import (
 // converge starts and stops replicas so that, in time, want of them run the wanted version.
 func (a *actor) converge(now time.Time, want int) error {
 	a.failOverdue(now)
-	a.trim(now, want)
-	err := a.launch(now, a.missing(want))
+	fresh := want // how many should run the wanted version now
+	if a.unproven() {
+		fresh = 1
+	}
+	a.trim(now, want, fresh)
+	err := a.launch(now, a.missing(want, fresh))
 	if err == nil {
-		a.makeRoom(want)
-		a.seekEviction(now, want)
-		err = a.comeHome(now, want)
+		a.makeRoom(want, fresh)
+		a.seekEviction(now, fresh)
+		err = cmp.Or(a.fallBack(now, want), a.comeHome(now, want))
 	}
 	a.offerEviction(want)
 
-	if a.count(a.running) >= want {
+	if a.count(a.running) >= fresh {
 		a.obstacles.clearRefusals()
 	}
-	if a.count(func(r *replica) bool { return a.current(r) && r.ready() }) >= want {
+	if a.count(func(r *replica) bool { return a.current(r) && r.ready() }) >= fresh {
 		a.obstacles.recovered()
 	}
 	if want == 0 || (!a.rolling() && a.count((*replica).ready) > 0) {
 		a.holding = false
 	}
-	a.parent.setBlocked(a, a.obstacles.refused() || a.lastPool() > 0 || a.count(launching) > 0)
+	a.parent.setBlocked(a, a.obstacles.refused() || a.lastPool() > 0 || a.unproven() || a.count(launching) > 0)
 
 	// Draining can begin only once the gateway has stopped choosing a replica.
 	a.publish()
-	a.dismiss(want)
+	a.dismiss(max(want, fresh))
 	for _, r := range a.replicas {
 		if err == nil {
 			err = a.tend(r)
@@ -68,34 +72,51 @@ func (a *actor) rolling() bool {
 }
 
 // trim retires the replicas that are not needed. An old one stays until a new one is ready in its stead.
-func (a *actor) trim(now time.Time, want int) {
-	counts := func(r *replica) bool { return a.current(r) && (!r.homing || want == 0) }
-	a.retire(a.count(counts)-want, counts)
+func (a *actor) trim(now time.Time, want, fresh int) {
+	counts := func(r *replica) bool { return a.current(r) && (r.errand != &a.homing || want == 0) }
+	a.retire(a.count(counts)-fresh, counts)
 	for _, r := range a.replicas {
 		if by := r.status.LeaveBy; leaving(r) && !by.IsZero() && !now.Before(by) {
 			r.Stage, a.holding = ebb.Stopping, true
 		}
 	}
+	if a.unproven() {
+		a.retire(a.count(a.old)-want, a.old)
+		return
+	}
 	a.retire(len(a.replicas), func(r *replica) bool { return a.old(r) && !r.ready() })
 	a.retire(a.count((*replica).ready)-want, a.old)
 }
 
-// missing returns how many replicas to start now. A rollout runs one more than is wanted, or one more for each
-// whose host is leaving, and never more than one above the maximum, counting those that drain.
-func (a *actor) missing(want int) int {
-	missing := want - a.count(a.current)
+// missing returns how many replicas of the wanted version to start now. A rollout runs one more than is wanted,
+// or one more for each whose host is leaving.
+func (a *actor) missing(want, fresh int) int {
+	missing := fresh - a.count(a.current)
 	if !a.rolling() {
 		return missing
 	}
-	alive := a.count(func(r *replica) bool { return r.Stage != ebb.Stopped })
-	return min(missing, want+max(a.count(leaving), 1)-a.count((*replica).active), a.deployment.Wanted().Scaling.Max()+1-alive)
+	return min(missing, want+max(a.count(leaving), 1)-a.count((*replica).active), a.headroom())
+}
+
+// headroom returns how many more replicas a rollout may run: up to one above the maximum, counting those that drain.
+func (a *actor) headroom() int {
+	return a.scaling().Max() + 1 - a.count(func(r *replica) bool { return r.Stage != ebb.Stopped })
+}
+
+// fallBack meets a wake, a scale-up or a crash with the version in force, while the new one has yet to start.
+func (a *actor) fallBack(now time.Time, want int) error {
+	if !a.unproven() || a.count(a.current) == 0 {
+		return nil // the new version goes first, or this would take back the room that was made for it
+	}
+	o := order{version: a.deployment.Version, count: min(want-a.count(a.old), a.headroom())}
+	return a.runErrand(now, &a.fallback, a.deployment.PoolNames(), o)
 }
 
 // makeRoom stops one old replica if that is the only way for a rollout to go on. Requests are held meanwhile.
-func (a *actor) makeRoom(want int) {
+func (a *actor) makeRoom(want, fresh int) {
 	pools := a.deployment.Wanted().PoolNames()
-	settled := a.count(func(r *replica) bool { return !r.ready() }) == 0
-	if !settled || a.missing(want) <= 0 || !a.obstacles.lackRoom(pools) {
+	settled := a.count(func(r *replica) bool { return !r.ready() && !a.old(r) }) == 0
+	if !settled || a.missing(want, fresh) <= 0 || !a.obstacles.lackRoom(pools) {
 		return
 	}
 	full, _ := a.obstacles.allRefuse(pools)

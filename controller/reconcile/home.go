@@ -5,15 +5,28 @@ import (
 	"time"
 )
 
-// homing paces the attempts to move a replica back to an earlier pool.
-type homing struct {
+// errand paces launches that the deployment can do without, so that their failures are no obstacle to report.
+type errand struct {
 	backoff
-	tries int // chooses which of the earlier pools is next
+	tries int // chooses which pool is next
 }
 
-func (h *homing) missed(now time.Time) {
-	h.tries++
-	h.fail(now)
+func (e *errand) missed(now time.Time) {
+	e.tries++
+	e.fail(now)
+}
+
+// runErrand asks for replicas, unless the last attempt was too recent or is still unanswered.
+func (a *actor) runErrand(now time.Time, e *errand, pools []string, o order) error {
+	if o.count <= 0 || !e.due(now) || a.count(launching) > 0 {
+		return nil
+	}
+	o.pool, o.errand = pools[e.tries%len(pools)], e
+	excess, err := a.admit(now, o)
+	if excess != nil {
+		e.missed(now)
+	}
+	return err
 }
 
 // lastPool returns the position, among the wanted pools, of the last one that has a replica.
@@ -32,12 +45,8 @@ func (a *actor) lastPool() (last int) {
 func (a *actor) comeHome(now time.Time, want int) error {
 	last := a.lastPool()
 	calm := a.deployment.Change == nil && len(a.replicas) == want && a.count((*replica).ready) == want && !a.rolling()
-	if last == 0 || !calm || !a.homing.due(now) {
+	if last == 0 || !calm {
 		return nil
 	}
-	excess, err := a.admit(now, order{pool: a.deployment.PoolNames()[a.homing.tries%last], count: 1, homing: true})
-	if excess != nil {
-		a.homing.missed(now)
-	}
-	return err
+	return a.runErrand(now, &a.homing, a.deployment.PoolNames()[:last], order{version: a.deployment.Version, count: 1})
 }

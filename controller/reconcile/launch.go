@@ -19,7 +19,7 @@ func (a *actor) launch(now time.Time, n int) error {
 	}
 	pools := a.deployment.Wanted().PoolNames()
 	id, found := a.obstacles.nextPool(now, pools)
-	o := order{pool: id, count: n}
+	o := order{version: a.deployment.Wanted().Version, pool: id, count: n}
 
 	if i := slices.IndexFunc(a.replicas, (*replica).parked); i >= 0 && a.rolling() {
 		o.count, o.replaces = 1, a.replicas[i]
@@ -46,10 +46,11 @@ func (a *actor) reusable(r *replica) bool {
 
 // order is a request to one pool.
 type order struct {
+	version  ebb.ModelVersion
 	pool     string
 	count    int
 	replaces *replica // the parked replica whose room it takes over, if any
-	homing   bool
+	errand   *errand  // what paces it, if the obstacles do not
 }
 
 // admit records as many replicas as the quota allows, and then asks the pool for them. It returns what stops the rest.
@@ -66,7 +67,7 @@ func (a *actor) admit(now time.Time, o order) (excess *ebb.Excess, err error) {
 		}
 		record := ebb.Replica{
 			Deployment: a.name, Pool: o.pool, Machine: d.Machine(), Preemptible: d.Preemptible() || settings.Preemptible(d.Machine()),
-			Version: d.Wanted().Version, HourlyPrice: settings.HourlyPrice(d.Machine()), Stage: ebb.Active, CreateTime: now,
+			Version: o.version, HourlyPrice: settings.HourlyPrice(d.Machine()), Stage: ebb.Active, CreateTime: now,
 		}
 		if o.replaces != nil && o.replaces.Preemptible == record.Preemptible {
 			record.Replaces = o.replaces.ID // and so needs no more quota than is held already
@@ -89,7 +90,7 @@ func (a *actor) admit(now time.Time, o order) (excess *ebb.Excess, err error) {
 	logging := !d.Wanted().DisableContainerLogging
 	for _, record := range records {
 		r := newReplica(record)
-		r.launching, r.homing, r.logging, r.evictAfter = true, o.homing, &logging, settings.EvictIdleAfter.Std()
+		r.launching, r.errand, r.logging, r.evictAfter = true, o.errand, &logging, settings.EvictIdleAfter.Std()
 		a.replicas = append(a.replicas, r)
 		spec := pool.Spec{Replica: record, Settings: settings, Spot: d.Spot, Logging: logging, Deadline: d.ExpireTime}
 		a.tasks.Go(func() {
@@ -133,7 +134,7 @@ func (a *actor) launched(r, replaced *replica, err error) {
 	case replaced != nil && pool.IsUnfit(err) && a.current(r):
 		a.refused(r, err)
 		a.failed(r, err.Error(), nil) // the place is still there, so only a back-off keeps it from trying at once
-	case a.current(r):
+	case a.current(r) || r.errand != nil:
 		a.refused(r, err)
 		if replaced != nil {
 			replaced.placeLost = true
@@ -146,8 +147,8 @@ func (a *actor) launched(r, replaced *replica, err error) {
 
 // refused backs off from a replica's pool, so that the next is tried.
 func (a *actor) refused(r *replica, err error) {
-	if r.homing {
-		a.homing.missed(a.cfg.Now())
+	if r.errand != nil {
+		r.errand.missed(a.cfg.Now())
 		return
 	}
 	if a.obstacles.refuse(a.cfg.Now(), r, err) {

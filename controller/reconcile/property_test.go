@@ -142,7 +142,8 @@ func (c *chaos) checkOwners() {
 	owners, records := map[ebb.Name]ebb.Deployment{}, map[string]ebb.Replica{}
 	for _, d := range list(c, store.Deployments) {
 		owners[d.Name] = d
-		if s, target := d.Wanted().Scaling, d.Status.TargetReplicaCount; !d.Ended() && (target < s.Min() || target > s.Max()) {
+		old, s, target := d.Scaling, d.Wanted().Scaling, d.Status.TargetReplicaCount
+		if !d.Ended() && (target < min(old.Min(), s.Min()) || target > max(old.Max(), s.Max())) {
 			c.t.Fatalf("the target is out of bounds: %+v", d)
 		}
 	}
@@ -152,7 +153,7 @@ func (c *chaos) checkOwners() {
 		if records[r.ID] = r; r.Stage == ebb.Active && len(slices.DeleteFunc(c.Running(d.Name), func(p pooltest.Place) bool { return p.Spec.ID != r.ID })) > 0 {
 			active[d.Name]++
 		}
-		if !owned || active[d.Name] > d.Wanted().Scaling.Max()+1 {
+		if !owned || active[d.Name] > max(d.Scaling.Max(), d.Wanted().Scaling.Max())+1 {
 			c.t.Fatalf("replica %+v is one too many for %+v", r, d)
 		}
 	}

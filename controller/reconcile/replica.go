@@ -26,7 +26,7 @@ type replica struct {
 	placed     bool          // it holds a place in its pool
 	dismissing bool          // a task is stopping or releasing it
 	logging    *bool         // what its pool was last told; nil if unknown
-	homing     bool          // it is starting in an earlier pool, to take over from one in a later pool
+	errand     *errand       // what it was launched for, until it is ready; nil for most
 	placeLost  bool          // its pool would not hand its place to another, so only its quota is of use
 	stuck      error         // why its pool could not stop it
 	evictAfter time.Duration // its pool's EvictIdleAfter
@@ -115,9 +115,11 @@ func (a *actor) observe(r *replica, status pool.Status, log []string) {
 				Image: between(status.HostTime, status.ImageTime),
 				Load:  between(status.ImageTime, status.ReadyTime),
 			}
-			a.obstacles.failedStarts = 0
-			if r.homing {
-				r.homing, a.homing = false, homing{}
+			if a.current(r) {
+				a.obstacles.failedStarts = 0
+			}
+			if r.errand != nil {
+				*r.errand, r.errand = errand{}, nil
 			}
 		}
 		a.log.Info("replica is ready", "replica", r.ID)
@@ -139,7 +141,7 @@ func between(from, to time.Time) ebb.Duration {
 
 // giveUp retires a replica that never got a host.
 func (a *actor) giveUp(r *replica, cause string) {
-	if a.current(r) {
+	if a.current(r) || r.errand != nil {
 		a.refused(r, &pool.Refusal{Reason: cause, Never: r.status.Hopeless})
 	}
 	r.Stage, r.placed = ebb.Stopping, false
@@ -148,8 +150,8 @@ func (a *actor) giveUp(r *replica, cause string) {
 // failed retires a replica that ended or hung by itself, and backs off.
 func (a *actor) failed(r *replica, cause string, log []string) {
 	r.Stage = ebb.Stopping
-	if r.homing {
-		a.homing.missed(a.cfg.Now())
+	if r.errand != nil {
+		r.errand.missed(a.cfg.Now())
 	}
 	what := "a replica crashed"
 	if r.status.ReadyTime.IsZero() {
@@ -158,7 +160,9 @@ func (a *actor) failed(r *replica, cause string, log []string) {
 	a.log.Warn(what, "replica", r.ID, "cause", cause)
 	failure := &ebb.Failure{Time: a.cfg.Now().UTC(), Message: what + ": " + cause, Log: log}
 	if a.outdated(r) {
-		a.obstacles.lastFailure = failure // it says nothing about the version that is wanted
+		if !a.obstacles.failing { // it says nothing about the version that is wanted
+			a.obstacles.lastFailure = failure
+		}
 		return
 	}
 	a.obstacles.fail(failure, r)

@@ -18,7 +18,7 @@ import (
 func (a *actor) report(now time.Time) error {
 	status := a.status()
 	a.parent.metrics.setReplicas(a.name, status)
-	due := slices.DeleteFunc(slices.Clone(a.deployment.Outcomes), func(o ebb.Outcome) bool { return !a.settled(o) })
+	due := slices.DeleteFunc(slices.Clone(a.deployment.Outcomes), func(o ebb.Outcome) bool { return !a.settled(now, o) })
 	finished := a.deployment.State == ebb.Undeploying && len(a.replicas) == 0
 	if len(due) == 0 && len(a.decisions) == 0 && !finished && reflect.DeepEqual(status, a.deployment.Status) {
 		return nil
@@ -67,11 +67,11 @@ func without(outcomes, told []ebb.Outcome) []ebb.Outcome {
 
 // settled reports whether an outcome can be told. Success is told at once. A failure or an undeploy waits until
 // what it took has been given back, so that a caller who hears of it finds nothing left running.
-func (a *actor) settled(o ebb.Outcome) bool {
+func (a *actor) settled(now time.Time, o ebb.Outcome) bool {
 	switch {
 	case a.deployment.State == ebb.Undeploying:
 		return len(a.replicas) == 0
-	case o.Error == nil || a.deployment.Change != nil:
+	case o.Error == nil || a.deployment.Change != nil || !now.Before(a.progress.tellBy):
 		return true
 	}
 	return a.count(func(r *replica) bool { return a.unwanted(r) || (!r.active() && !r.parked()) }) == 0
@@ -99,7 +99,10 @@ func (a *actor) status() ebb.Status {
 	// Scaling up is not a fault. Being below the minimum, or kept from the target, is.
 	ready, wanted := status.AvailableReplicaCount, d.Wanted()
 	troubled := len(a.obstacles.causes(wanted.PoolNames())) > 0 || a.count(unhealthy) > 0
-	if ready < wanted.Scaling.Min() || (ready < memory.Target && troubled) {
+	switch rejected := a.count(a.unwanted); {
+	case rejected > 0 && d.Change == nil:
+		status.Message = fmt.Sprintf("rolling back, and %d still run what was rejected: %s", rejected, a.shortfall(a.readyAsWanted(), memory.Target))
+	case ready < a.scaling().Min() || (ready < memory.Target && troubled):
 		status.Message = a.shortfall(ready, memory.Target)
 	}
 	return status
@@ -126,12 +129,13 @@ func (a *actor) shortfall(ready, of int) string {
 	parts = append(parts, a.obstacles.causes(a.deployment.Wanted().PoolNames())...)
 
 	text := strings.Join(parts, "; ") + "."
-	if a.obstacles.quota != nil {
-		count := "min_replica_count"
-		if of > a.deployment.Wanted().Scaling.Min() {
-			count = "max_replica_count"
-		}
-		text += " Raise ebb_quota or lower " + count + "."
+	switch {
+	case a.obstacles.quota == nil || a.obstacles.failing:
+		return text
+	case of == 1:
+		return text + " Raise ebb_quota."
+	case of > a.scaling().Min():
+		return text + " Raise ebb_quota or lower max_replica_count."
 	}
-	return text
+	return text + " Raise ebb_quota or lower min_replica_count."
 }

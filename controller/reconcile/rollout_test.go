@@ -11,6 +11,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/pooltest"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
 )
 
 // steadyLoad sends a request every second until the returned function is called. Every one must succeed.
@@ -176,5 +177,53 @@ func TestNewListOfPoolsMovesTheReplicas(t *testing.T) {
 		if slices.ContainsFunc(w.Fake.Places(), func(p pooltest.Place) bool { return p.Spec.Pool != "other" }) {
 			t.Errorf("got %+v", w.Fake.Places())
 		}
+	})
+}
+
+func TestLongRolloutHasTheDefaultDeadlineForEachReplica(t *testing.T) {
+	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+		w.Fake.Set(func(f *pooltest.Fake) { f.StartTime = 10 * time.Minute })
+		d := w.Succeed(w.Submit(scaled(bounds(8, 8))))
+		w.Succeed(roll(w, d, "second"))
+		wantVersion(t, w, d, "2", 8)
+	})
+}
+
+func TestFailureIsToldWhileASlowRollbackGoesOn(t *testing.T) {
+	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+		w.Fake.Set(func(f *pooltest.Fake) { f.StartTime = 10 * time.Minute })
+		d := w.Succeed(w.Submit(scaled(bounds(3, 3))))
+		begin, patch := time.Now(), ebb.Settings{Model: w.Version("second")}
+		op := looptest.Must(w.UpdateDeployment(t.Context(), d, patch, ebb.Mask{"model"}, ebb.Duration(25*time.Minute), noOptions))(w)
+		wantFailure(t, w.Await(op), ebb.DeadlineExceeded, "2 of 3 replicas ready", "raise the deployment's timeouts")
+		if took := time.Since(begin); took > 26*time.Minute {
+			t.Errorf("it was told after %s", took)
+		}
+		rigtest.Contains(t, w.Get(d).Status.Message, "rolling back, and 2 still run what was rejected")
+		w.Pass(20 * time.Minute)
+		wantVersion(t, w, d, "1", 3)
+	})
+}
+
+func TestSettingsInForceKeepServingWhileANewVersionHangs(t *testing.T) {
+	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+		d := w.Succeed(w.Submit(scaled(sleepy(4))))
+		w.Pass(time.Hour)
+		op := w.Change(d, "model,scaling", ebb.Settings{Model: w.Version(pooltest.Hangs), Scaling: bounds(1, 1)})
+		w.Pass(time.Minute)
+		wantStatus(t, w, d, http.StatusTooManyRequests)
+		w.Pass(start)
+		wantStatus(t, w, d, http.StatusOK)
+
+		stop := steadyLoad(t, w, d)
+		w.SetCPU(100)
+		w.Pass(2 * time.Minute)
+		w.Expect(d, 4, 4)
+		w.Fake.Kill(w.Running(d)[1].Spec.ID, "it crashed")
+		w.Pass(time.Minute)
+		w.Expect(d, 4, 4)
+		looptest.Must(w.CancelOperation(t.Context(), op.Name, noOptions))(w)
+		wantVersion(t, w, d, "1", 4)
+		stop()
 	})
 }

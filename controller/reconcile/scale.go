@@ -11,12 +11,19 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
+// rateTicks is how many ticks the request rate is taken over: a minute, at the default tick.
+const rateTicks = 4
+
 // sampling is the state between ticks.
 type sampling struct {
-	busy     bool      // a tick's readings are being collected
-	since    time.Time // of the previous tick
-	arrivals uint64    // at the previous tick
-	exported []string  // the metrics that have a gauge now
+	busy     bool             // a tick's readings are being collected
+	counts   [rateTicks]tally // at each of the previous ticks, oldest first
+	exported []string         // the metrics that have a gauge now
+}
+
+type tally struct {
+	time     time.Time
+	arrivals uint64
 }
 
 // sample starts collecting one tick's readings.
@@ -25,14 +32,19 @@ func (a *actor) sample() {
 		return
 	}
 	now, arrivals := time.Now(), a.cfg.Gateway.Demand(a.name).Arrivals
-	query := signals.Query{Arrivals: arrivals - a.sampling.arrivals, Interval: now.Sub(a.sampling.since)}
-	if query.Interval < a.cfg.Tick/4 {
-		return // the last tick was late, and a rate over the moment since would be noise
+	s := &a.sampling
+	if now.Sub(s.counts[rateTicks-1].time) < a.cfg.Tick/4 {
+		return // the last tick was late, and readings over the moment since would be noise
 	}
-	a.sampling.since, a.sampling.arrivals = now, arrivals
+	query := signals.Query{Arrivals: arrivals - s.counts[0].arrivals, Interval: max(now.Sub(s.counts[0].time), rateTicks*a.cfg.Tick)}
+	if s.counts[0].time.IsZero() {
+		query.Interval = rateTicks * a.cfg.Tick
+	}
+	copy(s.counts[:], s.counts[1:])
+	s.counts[rateTicks-1] = tally{now, arrivals}
 
 	machine := a.deployment.Machine()
-	query.Metrics = a.deployment.Wanted().Scaling.MetricsOn(machine)
+	query.Metrics = a.scaling().MetricsOn(machine)
 	scaled := len(query.Metrics)
 	named := func(name string) func(ebb.Metric) bool { return func(m ebb.Metric) bool { return m.Name == name } }
 	// Only a backlog can wake a deployment that sleeps, so no other signal is worth reading then.
@@ -81,16 +93,24 @@ func (a *actor) collect(query signals.Query, pools []string) []scaling.Reading {
 	return a.cfg.Collect(ctx, query)
 }
 
+// scaling returns the settings to scale by.
+func (a *actor) scaling() ebb.Scaling {
+	if a.unproven() {
+		return a.deployment.Scaling
+	}
+	return a.deployment.Wanted().Scaling
+}
+
 // decide returns how many replicas there should be.
 func (a *actor) decide(now time.Time) int {
 	if a.deployment.Ended() {
 		return 0
 	}
-	decision := a.scaler.Decide(now, a.deployment.Wanted().Scaling, a.traffic(now))
+	decision := a.scaler.Decide(now, a.scaling(), a.traffic(now))
 	if decision.From != decision.To {
 		a.record(decision)
 	}
-	if a.deployment.Proving() {
+	if a.deployment.Proving() && !a.unproven() {
 		return max(decision.To, 1)
 	}
 	return decision.To
@@ -98,7 +118,12 @@ func (a *actor) decide(now time.Time) int {
 
 func (a *actor) traffic(now time.Time) scaling.Traffic {
 	demand := a.cfg.Gateway.Demand(a.name)
-	return scaling.Traffic{Arrivals: demand.Arrivals, Open: demand.Open, LastSeen: now.Add(-demand.Idle)}
+	traffic := scaling.Traffic{Arrivals: demand.Arrivals, Open: demand.Open, LastSeen: now.Add(-demand.Idle)}
+	// A wake that is going well is not idleness, or a model that loads for longer than its idle period would never serve.
+	if a.count((*replica).starting) > 0 && a.count((*replica).ready) == 0 && !a.obstacles.failing && !a.obstacles.refused() {
+		traffic.LastSeen = now
+	}
+	return traffic
 }
 
 func (a *actor) record(d ebb.Decision) {

@@ -64,7 +64,7 @@ func TestRefusedRequestsCountTowardTheRequestRate(t *testing.T) {
 		s.Metrics = []ebb.Metric{{Name: ebb.MetricRequests, Target: 100}}
 		d := w.Succeed(w.Submit(scaled(s)))
 		w.Pass(time.Hour + 2*tick - start)
-		for range 75 { // in 15 s, so 300 a minute
+		for range 300 {
 			wantStatus(t, w, d, http.StatusTooManyRequests)
 		}
 		w.Pass(tick)
@@ -152,5 +152,31 @@ func TestRequestInFlightIsTraffic(t *testing.T) {
 		w.Expect(d, 1, 1)
 		w.Pass(time.Second)
 		w.Expect(d, 0, 0)
+	})
+}
+
+func TestRequestRateIsTakenOverAWholeMinute(t *testing.T) {
+	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+		s := bounds(1, 10)
+		s.Metrics = []ebb.Metric{{Name: ebb.MetricRequests, Target: 60}}
+		d := w.Succeed(w.Submit(scaled(s)))
+		for range 5 {
+			for range 50 {
+				wantStatus(t, w, d, http.StatusOK)
+			}
+			w.Pass(time.Minute)
+			w.Expect(d, 1, 1)
+		}
+	})
+}
+
+func TestWakeThatOutlastsTheIdlePeriodStillServes(t *testing.T) {
+	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+		w.Fake.Set(func(f *pooltest.Fake) { f.StartTime = 15 * time.Minute })
+		d := w.Succeed(w.Submit(scaled(sleepy(1))))
+		w.Pass(time.Hour)
+		wantStatus(t, w, d, http.StatusTooManyRequests)
+		w.Pass(16 * time.Minute)
+		wantStatus(t, w, d, http.StatusOK)
 	})
 }

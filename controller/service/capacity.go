@@ -53,7 +53,18 @@ func (s *Service) DeletePool(ctx context.Context, name ebb.Name, opt Options) (E
 		for _, d := range deployments {
 			if id := name.ID(); id != ebb.BuiltInPool && !d.Ended() && slices.Contains(slices.Concat(d.PoolNames(), d.Wanted().PoolNames()), id) {
 				return Empty{}, ebb.Errorf(ebb.FailedPrecondition,
-					"pool %q is used by deployed model %s (%q). Take it out of that deployment's pools first.", id, d.Name, d.Title())
+					"pool %q is used by deployed model %s (%q). "+
+						"Move the deployment in an earlier apply, or give the pool create_before_destroy.", id, d.Name, d.Title())
+			}
+		}
+		projects, err := store.Projects.List(tx, "")
+		if err != nil {
+			return Empty{}, err
+		}
+		for _, p := range projects {
+			if id := name.ID(); id != ebb.BuiltInPool && slices.Contains(p.DefaultPools, id) {
+				return Empty{}, ebb.Errorf(ebb.FailedPrecondition,
+					"pool %q is among the default_pools of project %q. Take it out of them in an earlier apply.", id, p.Name.ID())
 			}
 		}
 		return Empty{}, store.Pools.Remove(tx, name)

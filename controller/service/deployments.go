@@ -176,6 +176,7 @@ func begin(d *ebb.Deployment, op ebb.Operation, config ebb.Config, timeout ebb.D
 		return ebb.Invalid("timeout", "%v", err)
 	}
 	d.Change = &ebb.Change{Config: config, Operation: op.Name, Deadline: op.CreateTime.Add(timeout.Or(ebb.DefaultDeadline))}
+	d.Change.Renewable = timeout == 0 && (config.Model != d.Model || !slices.Equal(config.PoolNames(), d.PoolNames()))
 	d.StartTimeout = max(d.StartTimeout, timeout, ebb.Duration(ebb.DefaultDeadline))
 	return nil
 }

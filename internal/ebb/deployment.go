@@ -28,6 +28,8 @@ type Change struct {
 	Config
 	Operation Name      `json:"operation"`
 	Deadline  time.Time `json:"deadline"`
+	// Renewable means that each replica that is replaced starts the default deadline afresh.
+	Renewable bool `json:"renewable,omitempty"`
 }
 
 // Outcome is the result of an operation.

@@ -74,7 +74,8 @@ func (e Endpoint) Admit(deployment Name, c Config) error {
 	switch {
 	case e.Shared && c.Scaling.Min() == 0:
 		return Errorf(FailedPrecondition,
-			"endpoint %q is shared, and only a dedicated endpoint can scale to zero. Make it dedicated or raise min_replica_count.",
+			"endpoint %q is shared, and only a dedicated endpoint can scale to zero. "+
+				"Keep it dedicated, or raise min_replica_count in an earlier apply.",
 			e.Name.ID())
 	case e.Shared && c.Version.Container.InvokeRoutePrefix != "":
 		return Errorf(FailedPrecondition,
@@ -82,7 +83,7 @@ func (e Endpoint) Admit(deployment Name, c Config) error {
 	case c.Scaling.Min() == 0 && share != 0 && share != 100:
 		return Errorf(FailedPrecondition,
 			"deployed model %s scales to zero, so it must have 0%% or 100%% of the traffic of endpoint %q, not %d%%. "+
-				"Change the split or raise min_replica_count.", deployment.ID(), e.Name.ID(), share)
+				"Change the split, or raise min_replica_count, in an earlier apply.", deployment.ID(), e.Name.ID(), share)
 	}
 	return nil
 }

@@ -72,9 +72,14 @@ func (t *TrafficSplit) Remove(leaving Deployment, siblings []Deployment) {
 		return d.Name == leaving.Name || d.State != Deployed
 	})
 	slices.SortStableFunc(remain, func(a, b Deployment) int { return b.CreateTime.Compare(a.CreateTime) })
-	heir := slices.IndexFunc(remain, func(d Deployment) bool {
+	waits := func(d Deployment) bool {
 		return d.Title() == leaving.Title() && t.Percent(d.Name) == 0 && (share == 100 || d.Wanted().Scaling.Min() > 0)
-	})
+	}
+	// Two versions of one model share a title, and each may have a replacement waiting.
+	heir := slices.IndexFunc(remain, func(d Deployment) bool { return waits(d) && d.Model == leaving.Model })
+	if heir < 0 {
+		heir = slices.IndexFunc(remain, waits)
+	}
 	switch {
 	case heir >= 0:
 		t.set(remain[heir].Name, share)

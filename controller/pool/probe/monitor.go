@@ -10,10 +10,10 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// While a replica starts it is polled rapidly: every 2% of the time that it has taken so far, within these bounds.
+// While a replica starts it is polled rapidly: every 0.5% of the time that it has taken so far, within these bounds.
 // A start is thus noticed almost at once, and a model that loads for ten minutes is not hammered.
 const (
-	fastestPoll = 10 * time.Millisecond
+	fastestPoll = 5 * time.Millisecond
 	slowestPoll = 250 * time.Millisecond
 )
 
@@ -85,7 +85,7 @@ func (m Monitor) awaitPass(ctx context.Context, p ebb.Probe, patience time.Durat
 			return err
 		default:
 			m.Feed.Update(func(s *pool.Status) { s.Message = err.Error() })
-			passes, wait = 0, min(max(time.Since(begin)/50, fastestPoll), slowestPoll, p.Period.Std())
+			passes, wait = 0, min(max(time.Since(begin)/200, fastestPoll), slowestPoll, p.Period.Std())
 		}
 	}
 	return nil
