@@ -56,12 +56,12 @@ func (r *deploymentResource) ModifyPlan(ctx context.Context, req resource.Modify
 			"%s is replaced because %s changes, or is unknown until apply. "+
 				"Unless it or its ebb_traffic_split has lifecycle { create_before_destroy = true }, "+
 				"it stops serving before the new one is ready. With that, both need room at the same time.", state.ID, resp.RequiresReplace[0]))
-	default:
-		r.planScaling(ctx, plan, resp)
-		return
 	}
-	// Terraform plans a replacement again, as a new resource.
-	if r.online() {
+	if replace = len(resp.RequiresReplace) > 0; replace || state.State != ebb.Expired {
+		r.planScaling(ctx, plan, resp)
+	}
+	// Terraform plans a replacement again as a new resource, and shows no warning from that second round.
+	if replace && r.online() {
 		r.forecast.dropDeployment(ctx, r.client, state.ID, &resp.Diagnostics)
 	}
 }

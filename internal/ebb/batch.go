@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -180,11 +179,11 @@ func (w BatchWork) canonical() []byte {
 	return data
 }
 
-var unsafeInFolderName = regexp.MustCompile(`[^\pL\pN._-]+`)
+var unsafeInFolderName = newPattern(`[^\pL\pN._-]+`)
 
 // Directory returns the folder for the results of a job on the named model that was submitted at t.
 func (o BatchOutput) Directory(model string, t time.Time) URI {
-	return o.URIPrefix.Join(fmt.Sprintf("prediction-%.50s-%s", unsafeInFolderName.ReplaceAllString(model, "_"), t.UTC().Format("20060102T150405.000000Z")))
+	return o.URIPrefix.Join(fmt.Sprintf("prediction-%.50s-%s", unsafeInFolderName().ReplaceAllString(model, "_"), t.UTC().Format("20060102T150405.000000Z")))
 }
 
 // Validate checks the rules that need no other resource.

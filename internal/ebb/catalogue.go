@@ -3,7 +3,6 @@ package ebb
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,8 +57,8 @@ var catalogue = func() map[string]Machine {
 }()
 
 var (
-	customMachine = regexp.MustCompile(`^custom-([1-9][0-9]{0,3})-([1-9][0-9]{0,7})$`)
-	tpuMachine    = regexp.MustCompile(`^(cloud-tpu|ct[0-9]|tpu[0-9])`)
+	customMachine = newPattern(`^custom-([1-9][0-9]{0,3})-([1-9][0-9]{0,7})$`)
+	tpuMachine    = newPattern(`^(cloud-tpu|ct[0-9]|tpu[0-9])`)
 )
 
 func lookupMachine(name string) (Machine, error) {

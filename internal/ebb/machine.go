@@ -3,7 +3,6 @@ package ebb
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -43,7 +42,7 @@ func (m Machine) GPUAmount() float64 { return float64(m.GPUs*cmp.Or(m.GPUMillis,
 // Reserved reports whether the machine is to come from a reservation.
 func (m Machine) Reserved() bool { return m.Reservation != "" && m.Reservation != NoReservation }
 
-var reservationName = regexp.MustCompile(`^(projects/[a-z0-9.:-]{1,63}/(zones/[a-z0-9-]{1,63}/)?reservations/)?[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`)
+var reservationName = newPattern(`^(projects/[a-z0-9.:-]{1,63}/(zones/[a-z0-9-]{1,63}/)?reservations/)?[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
 func checkReservation(name string) error {
 	if name != "" && !reservationName.MatchString(name) {
@@ -67,7 +66,7 @@ func AcceleratorName(s string) string {
 	return strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToUpper(strings.TrimSpace(s)))
 }
 
-var acceleratorPattern = regexp.MustCompile(`^[A-Z][A-Z0-9_]{0,62}$`)
+var acceleratorPattern = newPattern(`^[A-Z][A-Z0-9_]{0,62}$`)
 
 func checkAcceleratorName(s string) error {
 	if !acceleratorPattern.MatchString(AcceleratorName(s)) {

@@ -3,7 +3,6 @@ package ebb
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -32,7 +31,7 @@ type Times struct {
 	UpdateTime time.Time `json:"update_time,omitzero" readOnly:"true"`
 }
 
-var labelText = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{M}\p{N}_-]*$`)
+var labelText = newPattern(`^[\p{Ll}\p{Lo}\p{M}\p{N}_-]*$`)
 
 // isLabelText counts for itself: a counted repeat of these classes takes megabytes to compile, at every start.
 func isLabelText(s string) bool { return utf8.RuneCountInString(s) <= 64 && labelText.MatchString(s) }

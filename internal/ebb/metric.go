@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -85,9 +84,9 @@ func (m Metric) WithDefaults() Metric {
 }
 
 var (
-	gaugeName      = regexp.MustCompile(`^[a-zA-Z_:][a-zA-Z0-9_:]{0,255}$`)
-	subscriptionID = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9_.~+%-]{0,62}$`)
-	cloudProjectID = regexp.MustCompile(`^[a-z0-9][a-z0-9.:-]{0,62}$`)
+	gaugeName      = newPattern(`^[a-zA-Z_:][a-zA-Z0-9_:]{0,255}$`)
+	subscriptionID = newPattern(`^[a-zA-Z][a-zA-Z0-9_.~+%-]{0,62}$`)
+	cloudProjectID = newPattern(`^[a-z0-9][a-z0-9.:-]{0,62}$`)
 )
 
 func (m Metric) validate() (v Violations) {

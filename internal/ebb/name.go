@@ -2,7 +2,6 @@ package ebb
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 )
 
@@ -70,25 +69,25 @@ type Kind struct {
 }
 
 type idRule struct {
-	pattern *regexp.Regexp
+	pattern pattern
 	prose   string
 }
 
 var (
 	plainID = idRule{
-		regexp.MustCompile(`^[a-z0-9]([a-z0-9_-]{0,61}[a-z0-9])?$`),
+		newPattern(`^[a-z0-9]([a-z0-9_-]{0,61}[a-z0-9])?$`),
 		"up to 63 lowercase letters, digits, hyphens and underscores, with a letter or digit at each end",
 	}
 	endpointID = idRule{
-		regexp.MustCompile(`^([a-z]([a-z0-9-]{0,61}[a-z0-9])?|[1-9][0-9]{0,8})$`),
+		newPattern(`^([a-z]([a-z0-9-]{0,61}[a-z0-9])?|[1-9][0-9]{0,8})$`),
 		"up to 63 lowercase letters, digits and hyphens, starting with a letter and not ending with a hyphen; " +
 			"or a number of up to 9 digits",
 	}
 	modelID = idRule{
-		regexp.MustCompile(`^[a-z_][a-z0-9_-]{0,62}$`),
+		newPattern(`^[a-z_][a-z0-9_-]{0,62}$`),
 		"up to 63 lowercase letters, digits, hyphens and underscores, not starting with a digit or hyphen",
 	}
-	numericID = idRule{regexp.MustCompile(`^[0-9]{1,19}$`), "a number of up to 19 digits"}
+	numericID = idRule{newPattern(`^[0-9]{1,19}$`), "a number of up to 19 digits"}
 )
 
 // The kinds of resource.

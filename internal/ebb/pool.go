@@ -3,7 +3,6 @@ package ebb
 import (
 	"cmp"
 	"net/url"
-	"regexp"
 )
 
 // BuiltInPool is the pool that exists without being declared. Declaring it changes its settings.
@@ -74,7 +73,7 @@ func (p Pool) HourlyPrice(m Machine) float64 {
 	return machine + gpu*m.GPUAmount()
 }
 
-var gpuSelector = regexp.MustCompile(`^([0-9]{1,3}|GPU-[A-Za-z0-9-]{1,64})$`)
+var gpuSelector = newPattern(`^([0-9]{1,3}|GPU-[A-Za-z0-9-]{1,64})$`)
 
 // Validate checks everything but the form of the name.
 func (p Pool) Validate() (v Violations) {

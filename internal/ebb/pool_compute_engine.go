@@ -3,7 +3,6 @@ package ebb
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -100,11 +99,11 @@ const (
 
 // form is a pattern, with what to tell someone whose value does not match it.
 type form struct {
-	pattern *regexp.Regexp
+	pattern pattern
 	what    string
 }
 
-func newForm(pattern, what string) form { return form{regexp.MustCompile(`^(` + pattern + `)$`), what} }
+func newForm(pattern, what string) form { return form{newPattern(`^(` + pattern + `)$`), what} }
 
 func (f form) check(value string) error {
 	if !f.pattern.MatchString(value) {
@@ -135,7 +134,7 @@ var (
 	labelKeyForm   = newForm(`[a-z][-_a-z0-9]{0,62}`, "a label's key: up to 63 lowercase letters, digits, hyphens and underscores, starting with a letter")
 	labelValueForm = newForm(`[-_a-z0-9]{0,63}`, "a label's value: up to 63 lowercase letters, digits, hyphens and underscores")
 
-	regionInPath = regexp.MustCompile(`/regions/([^/]+)/`)
+	regionInPath = newPattern(`/regions/([^/]+)/`)
 )
 
 const (

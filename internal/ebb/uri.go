@@ -3,7 +3,6 @@ package ebb
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"strings"
 )
 
@@ -30,7 +29,7 @@ func (u URI) Join(name string) URI { return URI(strings.TrimSuffix(string(u), "/
 // HasWildcard reports whether u is a pattern.
 func (u URI) HasWildcard() bool { return strings.ContainsAny(string(u), "*?") }
 
-var bucketPattern = regexp.MustCompile(`^(gs|s3)://[a-z0-9][a-z0-9._-]{1,221}$`)
+var bucketPattern = newPattern(`^(gs|s3)://[a-z0-9][a-z0-9._-]{1,221}$`)
 
 func (u URI) check() error {
 	switch bucket, key := u.Split(); {
