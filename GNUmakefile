@@ -7,7 +7,7 @@ BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
 PLUGIN := ebb-serving/ebb/$(VERSION)/$(shell go env GOOS)_$(shell go env GOARCH)
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: build install demo test test-llama bench lint cross docs
+.PHONY: build install demo test test-hosts test-llama bench lint cross docs
 
 build:
 	$(BUILD) -o bin/ebb ./controller/cmd/ebb
@@ -33,6 +33,11 @@ demo: build
 test:
 	go test -race -count=1 -timeout 30m ./...
 
+# Needs Linux and root: agents in network namespaces, and then containers on a real Docker engine.
+test-hosts:
+	internal/lab/hosts.sh
+	internal/lab/docker.sh
+
 # OpenAI's own client against the real llama-server, with a model that is generated on the spot.
 test-llama:
 	go test -tags llama -count=1 -timeout 20m ./internal/llamatest
@@ -42,8 +47,8 @@ bench:
 	@cd internal/bench && TRACES="$(abspath $(TRACES))" go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 20m
 
 lint:
-	go vet -tags llama ./...
-	lint=$$($(GET) golangci-lint) && "$$lint" run --build-tags llama
+	go vet -tags hosts,llama ./...
+	lint=$$($(GET) golangci-lint) && "$$lint" run --build-tags hosts,llama
 	terraform=$$($(GET) terraform) && "$$terraform" fmt -check -diff -recursive examples
 
 cross:
