@@ -95,7 +95,7 @@ func serve(ctx context.Context, cfg Config, db *store.Store, replicas *pools, li
 	}
 	defer reconciler.Close()
 	replicas.follow(reconciler)
-	svc := &service.Service{Store: db, Reconciler: reconciler, Pool: replicas, Now: time.Now, MinIdlePeriod: cfg.MinIdlePeriod}
+	svc := &service.Service{Store: db, Reconciler: reconciler, Pool: replicas, Machines: replicas, Now: time.Now, MinIdlePeriod: cfg.MinIdlePeriod}
 
 	var background sync.WaitGroup
 	defer background.Wait()

@@ -12,21 +12,21 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// Machines is a pool that has hosts, as Service.Pool must be for the commands in this file. Each of them is harmless
+// Machines are the hosts that the commands in this file act on. Each of them is harmless
 // to repeat, so none keeps a receipt, which for a join token would put a secret in the store.
 type Machines interface {
 	Fleet() *hosts.Fleet
 	Local() *local.Host // the controller's own machine, which goes by the built-in pool's name
 }
 
-func (s *Service) fleet() *hosts.Fleet { return s.Pool.(Machines).Fleet() }
+func (s *Service) fleet() *hosts.Fleet { return s.Machines.Fleet() }
 
 // GetHost returns one host.
 func (s *Service) GetHost(ctx context.Context, name ebb.Name) (ebb.Host, error) {
 	if name.ID() != ebb.BuiltInPool {
 		return s.fleet().Host(name.ID())
 	}
-	own := s.Pool.(Machines).Local()
+	own := s.Machines.Local()
 	replicas, err := own.List(ctx)
 	return ebb.Host{Name: name, Pool: ebb.BuiltInPool, State: ebb.HostOnline, Replicas: replicas, HostMachine: hosts.Describe(own.Snapshot(ctx))}, err
 }
@@ -37,7 +37,7 @@ func (s *Service) SwitchGPU(ctx context.Context, name ebb.Name, r ebb.GPURequest
 	switch {
 	case err != nil || opt.ValidateOnly:
 	case name.ID() == ebb.BuiltInPool:
-		err = order.Apply(s.Pool.(Machines).Local())
+		err = order.Apply(s.Machines.Local())
 		s.Reconciler.CapacityChanged()
 	default:
 		err = s.fleet().SwitchGPU(ctx, name.ID(), order)

@@ -24,6 +24,7 @@ type Service struct {
 	Store      *store.Store
 	Reconciler *reconcile.Reconciler
 	Pool       pool.Pool
+	Machines   Machines
 	Now        func() time.Time
 	// MinIdlePeriod is the shortest scale-to-zero period that is accepted.
 	MinIdlePeriod time.Duration

@@ -15,6 +15,8 @@ import (
 
 	"github.com/shirou/gopsutil/v4/process"
 	"google.golang.org/api/compute/v1"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
 )
 
 // initScript runs the startup script. If the test dies, standard input closes, and Ctrl-C has the agent stop its replicas.
@@ -74,7 +76,7 @@ func powerOn(dir string, instance compute.Instance, env []string) (*exec.Cmd, er
 	shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	shell.Env = append([]string{
 		"PATH=" + bin + ":" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir, "CUDA_VISIBLE_DEVICES=",
-		"EBB_AGENT_DIR=" + filepath.Join(dir, "agent"), "EBB_AGENT_LISTEN=127.0.0.1:0",
+		"EBB_AGENT_DIR=" + filepath.Join(dir, "agent"), "EBB_AGENT_LISTEN=127.0.0.1:0", "DOCKER_HOST=" + rigtest.NoDocker,
 	}, env...)
 	if _, err := shell.StdinPipe(); err != nil {
 		return nil, err
