@@ -11,23 +11,28 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-const (
-	jsonType = "application/json"
-	// maxValidated is the largest :predict body that is checked to be JSON throughout. Of a larger one only the
-	// envelope is checked, since the model parses it anyway and parsing it twice takes longer than passing it on.
-	maxValidated = 64 << 10
-)
+const jsonType = "application/json"
 
 // checkEnvelope accepts a JSON object that has a list of instances.
 func checkEnvelope(body []byte) error {
 	const example = `the body of :predict must be JSON such as {"instances": […]}`
-	if !isObject(body) || (len(body) <= maxValidated && !gjson.ValidBytes(body)) {
+	if !isObject(body) || !isJSON(body) {
 		return ebb.Errorf(ebb.InvalidArgument, example+", and this is not a JSON object; use :rawPredict for anything else")
 	}
 	if !opensWith(body, "{", `"instances"`, ":", "[") && !gjson.GetBytes(body, "instances").IsArray() {
 		return ebb.Errorf(ebb.InvalidArgument, example+", and this has no list of instances; use :rawPredict for anything else")
 	}
 	return nil
+}
+
+// isJSON prefers gjson, which is three times as fast but recurses: a body that could nest deeply enough to exhaust
+// the stack goes to the standard library.
+func isJSON(text []byte) bool {
+	const deep = 64 << 10
+	if len(text) > deep && bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > deep {
+		return json.Valid(text)
+	}
+	return gjson.ValidBytes(text)
 }
 
 func isObject(text []byte) bool {

@@ -14,7 +14,7 @@ func TestPredictChecksTheEnvelopeAndChangesNoByte(t *testing.T) {
 		for _, body := range []string{
 			"", "null", "[1]", "{}", `{"instances": 1}`, `{"instances": null}`, `{"instances": {"0": 1}}`, `{"instances": [1}`,
 			`{"instances": []} {}`, `{"a": {"instances": []}}`, `{"instances": [` + long, `{"other": [` + long + `]}`,
-			`{"a":` + strings.Repeat("[", 1<<20) + `}`,
+			`{"instances": [` + long + `, oops]}`, `{"a":` + strings.Repeat("[", 1<<20) + `}`,
 		} {
 			w.post(url+":predict", body).want(t, http.StatusBadRequest, "INVALID_ARGUMENT", ":rawPredict")
 		}

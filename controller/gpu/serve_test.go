@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gpu"
@@ -100,4 +101,31 @@ func TestExampleScalesOnDutyCycleUntilItsPoolRunsOutOfGPUs(t *testing.T) {
 	library.SetBusy(1, 10)
 	library.SetBusy(2, 10)
 	c.AwaitReplicas(d, 1)
+}
+
+func TestThirtyModelsApplyAndServeOnTwoGPUs(t *testing.T) {
+	t.Parallel()
+	c := rigtest.StartWithEnv(t, gputest.Build(t, "NVIDIA L4", "NVIDIA L4").Env())
+	tf := c.Terraform(filepath.Join(rigtest.Root(), "examples/many-models"))
+	rigtest.Run(t, tf, "apply", "-auto-approve", "-var=evict_idle_after=200ms")
+
+	var requests sync.WaitGroup
+	for i := range 30 {
+		requests.Go(func() {
+			reply, err := c.Predict(ebb.KindEndpoint.Name(rigtest.Here, fmt.Sprint("model-", i)), `{"instances": ["Guten Morgen"]}`)
+			if err != nil || !strings.Contains(reply.Body, `"language":"de"`) {
+				t.Errorf("model %d: %+v, %v", i, reply, err)
+			}
+		})
+	}
+	requests.Wait()
+
+	ready := 0
+	for _, d := range rigtest.Must(client.List[ebb.DeployedModel](t.Context(), c.Client, "projects/default/deployedModels"))(t) {
+		ready += d.Status.AvailableReplicaCount
+	}
+	if ready < 3 || ready > 8 {
+		t.Errorf("%d replicas share the two GPUs", ready)
+	}
+	rigtest.Run(t, tf, "plan", "-detailed-exitcode", "-var=evict_idle_after=200ms")
 }
