@@ -18,7 +18,7 @@ import (
 	"gocloud.dev/blob"
 	"gocloud.dev/gcerrors"
 
-	"github.com/ebb-serving/terraform-provider-ebb/controller/batch/storage"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/storage"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 

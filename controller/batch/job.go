@@ -7,8 +7,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/ebb-serving/terraform-provider-ebb/controller/batch/storage"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/storage"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )

@@ -14,7 +14,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/ebb-serving/terraform-provider-ebb/controller/batch/storage"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/storage"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
