@@ -6,6 +6,8 @@ GET := internal/tools/get.sh
 BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
 PLUGIN := ebb-serving/ebb/$(VERSION)/$(shell go env GOOS)_$(shell go env GOARCH)
 export CHECKPOINT_DISABLE := 1
+# The linter's cache holds absolute paths, so one that another checkout filled reports on files that are not these.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
 .PHONY: build install demo test test-hosts test-llama bench lint cross docs
 
