@@ -50,7 +50,7 @@ bench:
 
 lint:
 	go vet -tags hosts,llama ./...
-	lint=$$($(GET) golangci-lint) && "$$lint" run --build-tags hosts,llama
+	lint=$$($(GET) golangci-lint) && "$$lint" run
 	terraform=$$($(GET) terraform) && "$$terraform" fmt -check -diff -recursive examples
 
 cross:

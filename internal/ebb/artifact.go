@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -54,9 +53,9 @@ func (r Runtime) ArtifactIn(pool string) (Artifact, error) {
 }
 
 var (
-	anyURI     = regexp.MustCompile(`^[a-z][a-z0-9+.-]*://[^\x00]+$`)
-	bucketURI  = regexp.MustCompile(`^(?:gs|s3)://([a-z0-9][a-z0-9._-]{1,221})(?:/(.*))?$`)
-	hubURI     = regexp.MustCompile(`^hf://((?:\w[\w.-]{0,95}/)?\w[\w.-]{0,95})(?:@(\w[\w./-]{0,199}))?$`)
+	anyURI     = newPattern(`^[a-z][a-z0-9+.-]*://[^\x00]+$`)
+	bucketURI  = newPattern(`^(?:gs|s3)://([a-z0-9][a-z0-9._-]{1,221})(?:/(.*))?$`)
+	hubURI     = newPattern(`^hf://((?:\w[\w.-]{0,95}/)?\w[\w.-]{0,95})(?:@(\w[\w./-]{0,199}))?$`)
 	errNoLogin = errors.New("must not hold a password, a token or a query: the host's own credentials are used")
 )
 

@@ -3,7 +3,6 @@ package ebb
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +24,7 @@ type EnvVar struct {
 // Env is an ordered environment.
 type Env []EnvVar
 
-var envName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var envName = newPattern(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func checkEnv(env []EnvVar) error {
 	if len(env) > MaxEnvVars {
@@ -63,12 +62,12 @@ func (env Env) Lookup(name string) (string, bool) {
 	return "", false
 }
 
-var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
+var reference = newPattern(`\$\$|\$\([^)]*\)`)
 
 // Expand replaces each $(NAME) as Kubernetes does: an unknown name stays as written, and $$ gives $.
 func (env Env) Expand(s string) (string, error) {
 	size := len(s)
-	out := reference.ReplaceAllStringFunc(s, func(ref string) string {
+	out := reference().ReplaceAllStringFunc(s, func(ref string) string {
 		if ref == "$$" {
 			return "$"
 		}
@@ -109,7 +108,7 @@ func EnvFrom(vars map[string]string) (env Env) {
 			return
 		}
 		placed[name] = true
-		for _, ref := range reference.FindAllString(value, -1) {
+		for _, ref := range reference().FindAllString(value, -1) {
 			place(strings.Trim(ref, "$()"))
 		}
 		env = append(env, EnvVar{name, value})

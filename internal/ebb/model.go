@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 )
@@ -123,7 +122,7 @@ func (c Container) Routes(deployment Name) Routes {
 }
 
 // imagePattern catches the plain mistakes. A pool applies its engine's whole grammar.
-var imagePattern = regexp.MustCompile(`^[\w.:\[\]-]+(/[\w.-]+)*(:[\w.-]+)?(@[a-z0-9]+:[0-9a-f]+)?$`)
+var imagePattern = newPattern(`^[\w.:\[\]-]+(/[\w.-]+)*(:[\w.-]+)?(@[a-z0-9]+:[0-9a-f]+)?$`)
 
 func (c Container) validate() (v Violations) {
 	if len(c.Command) > 0 && c.Command[0] == "" {
