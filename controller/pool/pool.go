@@ -70,6 +70,7 @@ const (
 type Status struct {
 	Phase   Phase
 	Address string // host:port
+	Witness string // host:port of its witness; empty if Address can never lead to another replica
 	Message string // why it is not ready
 	// Hopeless means that it exited for a reason that would stop every other replica too, such as a bad executable.
 	Hopeless bool

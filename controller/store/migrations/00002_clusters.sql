@@ -1,0 +1,2 @@
+-- +goose Up
+CREATE TABLE gateways (name TEXT PRIMARY KEY, body TEXT NOT NULL);
