@@ -31,8 +31,7 @@ type backend struct {
 	queue      list.List // of *waiter, by arrival
 	queueBytes int
 
-	arrivals uint64
-	open     int
+	counts   Demand // but for Queued and Idle, which are worked out when asked for
 	lastSeen time.Time
 	meters   meters
 }
@@ -49,6 +48,14 @@ type server struct {
 	prefixes *prefixTable  // nil until it is sent a prompt
 	strikes  int           // terms sat out since it last answered a request
 	unprobe  func()        // set while it is ejected
+}
+
+// visit is a request's stay with one backend. It reads the clock no more often than counting arrivals does.
+type visit struct {
+	entered time.Time
+	waited  time.Duration // in the queue
+	served  bool          // it was given a slot
+	missed  bool          // it is counted among the misses
 }
 
 func newBackend(g *Gateway, name ebb.Name) *backend {
@@ -158,12 +165,13 @@ func (b *backend) drain(ctx context.Context, id string) {
 	}
 }
 
-func (b *backend) enter() {
+func (b *backend) enter(c *call) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.arrivals++
-	b.open++
+	b.counts.Arrivals++
+	b.counts.Open++
 	b.lastSeen = time.Now()
+	c.visit = visit{entered: b.lastSeen}
 }
 
 func (b *backend) leave(c *call, err error) {
@@ -173,8 +181,12 @@ func (b *backend) leave(c *call, err error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.open--
+	b.counts.Open--
 	b.lastSeen = time.Now()
+	if c.visit.served {
+		b.counts.Served++
+		b.counts.ServiceSeconds += (b.lastSeen.Sub(c.visit.entered) - c.visit.waited).Seconds()
+	}
 	if !errors.Is(err, errMoved) {
 		b.meters.observe(status, b.lastSeen.Sub(c.arrived))
 	}
@@ -235,7 +247,9 @@ func (b *backend) size() int {
 func (b *backend) demand() Demand {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return Demand{Arrivals: b.arrivals, Open: b.open, Idle: time.Since(b.lastSeen)}
+	d := b.counts
+	d.Queued, d.Idle = b.queue.Len(), time.Since(b.lastSeen)
+	return d
 }
 
 func (b *backend) inFlight(id string) int {

@@ -81,6 +81,7 @@ type call struct {
 	arrived time.Time
 	route
 	to       *endpoint
+	visit    visit
 	body     buffer
 	marks    []mark // of its prompt
 	admitted bool   // it has been counted against the endpoint's rate
@@ -171,7 +172,7 @@ func (c *call) inspect() error {
 
 // serve has one of the deployment's replicas answer, and counts the request while that takes.
 func (b *backend) serve(c *call) (err error) {
-	b.enter()
+	b.enter(c)
 	defer func() { b.leave(c, err) }()
 	if !c.admitted {
 		c.admitted = true

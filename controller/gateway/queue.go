@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"container/list"
+	"errors"
 	"slices"
 	"time"
 
@@ -33,8 +34,21 @@ func (b *backend) acquire(c *call) (*server, error) {
 	}
 	// This jumps no queue: a slot that a waiter could use is given to it as soon as it is free.
 	if s := b.take(c.family, c.marks); s != nil {
+		c.visit.served = true
 		return s, nil
 	}
+	s, err := b.queueUp(c)
+	refused := err != nil && !errors.Is(err, errMoved) && !errors.Is(err, errCallerLeft)
+	if !c.visit.missed && (refused || c.visit.waited > b.config.MaxWait) {
+		c.visit.missed = true
+		b.counts.Misses++
+	}
+	c.visit.served = s != nil
+	return s, err
+}
+
+// queueUp waits for a slot, if the request may. It is called with b.mu held.
+func (b *backend) queueUp(c *call) (*server, error) {
 	if len(b.ready) == 0 {
 		signal(b.wakes)
 	}
@@ -49,6 +63,7 @@ func (b *backend) acquire(c *call) (*server, error) {
 	}
 	b.enqueue(w)
 	err := b.wait(c, w)
+	c.visit.waited += time.Since(w.queued)
 	switch {
 	case err == nil:
 		return w.slot, nil

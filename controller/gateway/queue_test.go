@@ -25,7 +25,7 @@ func TestHeldRequestsWakeCountAndAreServedInOrder(t *testing.T) {
 			held = append(held, w.startAsking(strconv.Itoa(i)))
 		}
 		equal(t, "wakes", len(w.Wakes(first)), 1)
-		equal(t, "demand", w.Demand(first), gateway.Demand{Arrivals: 20, Open: 20, Idle: time.Millisecond})
+		equal(t, "demand", w.Demand(first), gateway.Demand{Arrivals: 20, Open: 20, Queued: 20, Idle: time.Millisecond})
 
 		// Serving them takes longer than the hold, which bounds only the wait for a first replica.
 		pass(50 * time.Second)
@@ -34,7 +34,23 @@ func TestHeldRequestsWakeCountAndAreServedInOrder(t *testing.T) {
 			(<-r).want(t, http.StatusOK)
 			equal(t, "the next to be served", w.visits()[i].body, strconv.Itoa(i))
 		}
-		equal(t, "demand", w.Demand(first), gateway.Demand{Arrivals: 20})
+		equal(t, "demand", w.Demand(first), gateway.Demand{Arrivals: 20, Served: 20, ServiceSeconds: 100, Misses: 20})
+	})
+}
+
+func TestAMissIsALongWaitOrARefusal(t *testing.T) {
+	runWith(t, gateway.Config{QueueRequests: 3}, func(t *testing.T, w *world) {
+		w.set(gateway.Deployment{MaxConcurrency: 1, MaxWait: 3 * time.Second}, w.replica("a", takes(2*time.Second)))
+		atOnce, soon, late := w.startAsking("1"), w.startAsking("2"), w.startAsking("3")
+		ctx, leave := context.WithCancel(t.Context())
+		w.start(w.request(http.MethodPost, url+":rawPredict", "4").WithContext(ctx))
+		w.ask().want(t, http.StatusTooManyRequests, "is full")
+		leave()
+		for _, r := range []<-chan reply{atOnce, soon, late} {
+			(<-r).want(t, http.StatusOK)
+		}
+		pass(0)
+		equal(t, "demand", w.Demand(first), gateway.Demand{Arrivals: 5, Served: 3, ServiceSeconds: 6, Misses: 2})
 	})
 }
 
@@ -149,7 +165,7 @@ func TestHeldRequestsFollowTheSplit(t *testing.T) {
 				held := w.startAsking("hello")
 				w.split(ebb.Endpoint{}, first)
 				pass(time.Second)
-				equal(t, "held after a change that changes nothing", w.Demand(first), gateway.Demand{Arrivals: 1, Open: 1, Idle: time.Second + time.Millisecond})
+				equal(t, "held after a change that changes nothing", w.Demand(first), gateway.Demand{Arrivals: 1, Open: 1, Queued: 1, Idle: time.Second + time.Millisecond})
 
 				start := time.Now()
 				change(w)

@@ -24,6 +24,7 @@ type Deployment struct {
 	Replicas []Replica  // the ready ones
 
 	MaxConcurrency int           // requests at once on one replica; zero means no limit
+	MaxWait        time.Duration // a longer wait for a slot counts as a miss
 	Hold           time.Duration // how long a request waits while no replica is ready; zero refuses it
 	ScalesToZero   bool          // having no replica is normal, and a request wakes it
 	StartTime      time.Duration // how long a replica last took to start; zero if unknown
@@ -41,11 +42,19 @@ type Replica struct {
 	Routes    ebb.Routes
 }
 
-// Demand is the gateway's count of one deployment's requests.
+// Demand is the gateway's count of one deployment's requests. All of its counts add up over several gateways.
 type Demand struct {
-	Arrivals uint64        // ever, held and refused ones included
-	Open     int           // in flight or held now
-	Idle     time.Duration // since a request last arrived or ended
+	Arrivals       uint64  // ever, held and refused ones included
+	Served         uint64  // ever: those that had a slot on a replica, and have ended
+	ServiceSeconds float64 // how long those had their slots, in all
+	Misses         uint64  // ever: those that waited longer than MaxWait for a slot, or were refused one
+
+	Open   int           // in flight or held now
+	Queued int           // those of the open ones that wait for a slot
+	Idle   time.Duration // since a request last arrived or ended
+
+	// Unknown means that a gateway's report is missing, so that the counts may be too low.
+	Unknown bool
 }
 
 // endpoint is an Endpoint as it was at one time.

@@ -42,7 +42,8 @@ func (a *actor) publish() {
 	d := gateway.Deployment{
 		Name:           a.name,
 		Routes:         a.deployment.Version.Container.Routes(a.name),
-		MaxConcurrency: wanted.MaxConcurrency,
+		MaxConcurrency: wanted.Slots(),
+		MaxWait:        wanted.Scaling.MaxWait(),
 		Hold:           wanted.Scaling.Zero().HoldTimeout.Std(),
 		ScalesToZero:   a.deployment.Scaling.Min() == 0 || wanted.Scaling.Min() == 0,
 		StartTime:      a.lastStart.Total(),

@@ -38,6 +38,7 @@ type Scaling struct {
 	RequiredReplicaCount int          `json:"required_replica_count,omitempty"` // zero means the minimum
 	InitialReplicaCount  int          `json:"initial_replica_count,omitempty"`  // what a wake starts; zero means 1
 	Metrics              []Metric     `json:"metrics,omitempty"`                // none means CPU and GPU at 60%
+	Demand               *Demand      `json:"demand,omitempty"`                 // in place of metrics
 	ScaleToZero          *ScaleToZero `json:"scale_to_zero,omitempty"`
 }
 
