@@ -1,6 +1,7 @@
 package ebb
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,6 +57,13 @@ var catalogue = func() map[string]Machine {
 	return all
 }()
 
+// MachineTypes returns every machine type but the custom ones, smallest first.
+func MachineTypes() []Machine {
+	return slices.SortedFunc(maps.Values(catalogue), func(a, b Machine) int {
+		return cmp.Or(cmp.Compare(a.VCPUs, b.VCPUs), cmp.Compare(a.MemoryGB, b.MemoryGB), cmp.Compare(a.Type, b.Type))
+	})
+}
+
 var (
 	customMachine = newPattern(`^custom-([1-9][0-9]{0,3})-([1-9][0-9]{0,7})$`)
 	tpuMachine    = newPattern(`^(cloud-tpu|ct[0-9]|tpu[0-9])`)
@@ -75,7 +83,7 @@ func lookupMachine(name string) (Machine, error) {
 	}
 	family := name[:strings.LastIndexByte(name, '-')+1]
 	var sizes []string
-	for _, m := range slices.SortedFunc(maps.Values(catalogue), func(a, b Machine) int { return int(4 * (a.VCPUs - b.VCPUs)) }) {
+	for _, m := range MachineTypes() {
 		if m.Type[:strings.LastIndexByte(m.Type, '-')+1] == family {
 			sizes = append(sizes, m.Type)
 		}
