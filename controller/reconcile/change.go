@@ -91,10 +91,18 @@ func (a *actor) succeed(now time.Time) error {
 		if started {
 			d.Status.WakeTime, d.Status.ZeroSince = now, time.Time{}
 		}
+		if before.State != ebb.Deploying {
+			return nil
+		}
 		_, err := store.Endpoints.Update(tx, a.name.Parent(), func(e *ebb.Endpoint) error {
-			if before.State == ebb.Deploying {
-				e.Traffic.Welcome(a.name)
+			if asked := before.Change.Traffic; len(asked) > 0 {
+				siblings, err := store.Deployments.List(tx, e.Name+"/")
+				if err != nil {
+					return err
+				}
+				e.Traffic.Adopt(asked, a.name, siblings)
 			}
+			e.Traffic.Welcome(a.name)
 			return nil
 		})
 		return err

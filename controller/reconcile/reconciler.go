@@ -143,7 +143,7 @@ func (r *Reconciler) Close() {
 }
 
 // DeploymentChanged tells the reconciler that a deployment's record was written.
-func (r *Reconciler) DeploymentChanged(name ebb.Name) { nudge(r.actor(name).changed) }
+func (r *Reconciler) DeploymentChanged(name ebb.Name) { r.actor(name) }
 
 // CapacityChanged makes blocked deployments try again now, and not after their back-off.
 func (r *Reconciler) CapacityChanged() {
@@ -172,13 +172,19 @@ func (r *Reconciler) setBlocked(a *actor, blocked bool) {
 	}
 }
 
-// actor returns the deployment's actor, starting one if there is none.
+// actor has a deployment's actor read its record, and starts one if there is none.
 func (r *Reconciler) actor(name ebb.Name) *actor {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if a := r.actors[name]; a != nil {
+		nudge(a.changed)
 		return a
 	}
+	return r.startActor(name)
+}
+
+// startActor needs r.mu held.
+func (r *Reconciler) startActor(name ebb.Name) *actor {
 	a := newActor(r, name)
 	if r.ctx.Err() != nil {
 		return a
@@ -191,6 +197,9 @@ func (r *Reconciler) actor(name ebb.Name) *actor {
 		delete(r.actors, name)
 		delete(r.blocked, a)
 		delete(r.offers, a)
+		if len(a.changed) > 0 { // a new deployment may have taken the name while this one ended
+			r.startActor(name)
+		}
 	})
 	return a
 }

@@ -23,7 +23,7 @@ func (s *Service) CreateBatchJob(ctx context.Context, parent ebb.Name, job ebb.B
 		if err := store.Endpoints.Create(tx, job.Name, endpoint); err != nil {
 			return job, err
 		}
-		d, op, err := s.deploy(tx, job.Name, job.Deployment(), job.StartTimeout)
+		d, op, err := s.deploy(tx, job.Name, job.Deployment(), Launch{Timeout: job.StartTimeout})
 		if err != nil {
 			return job, err
 		}

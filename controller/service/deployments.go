@@ -12,18 +12,34 @@ import (
 
 // Deploy starts deploying a model version to an endpoint. If it has not succeeded within timeout, it is undone.
 func (s *Service) Deploy(ctx context.Context, endpoint ebb.Name, m ebb.DeployedModel, timeout ebb.Duration, opt Options) (ebb.Operation, error) {
+	return s.DeployWith(ctx, endpoint, m, Launch{Timeout: timeout}, opt)
+}
+
+// Launch is what a deploy can be told besides what to run.
+type Launch struct {
+	ID string // empty picks one
+	// Traffic replaces the endpoint's shares once the deploy has succeeded. It names the new deployment as ebb.Newcomer.
+	Traffic []ebb.Share
+	Timeout ebb.Duration // zero means the model version's
+}
+
+// DeployWith is Deploy with more to say.
+func (s *Service) DeployWith(ctx context.Context, endpoint ebb.Name, m ebb.DeployedModel, launch Launch, opt Options) (ebb.Operation, error) {
 	return s.operate(ctx, opt, func(tx *store.Tx) (ebb.Operation, error) {
-		_, op, err := s.deploy(tx, endpoint, m, timeout)
+		_, op, err := s.deploy(tx, endpoint, m, launch)
 		return op, err
 	})
 }
 
 // deploy records a new deployment. The caller stores its operation.
-func (s *Service) deploy(tx *store.Tx, endpoint ebb.Name, m ebb.DeployedModel, timeout ebb.Duration) (ebb.Deployment, ebb.Operation, error) {
+func (s *Service) deploy(tx *store.Tx, endpoint ebb.Name, m ebb.DeployedModel, launch Launch) (ebb.Deployment, ebb.Operation, error) {
 	d := ebb.Deployment{DeployedModel: ebb.DeployedModel{
-		Name: ebb.KindDeployment.Name(endpoint, randomNumber(19)), Resources: m.Resources, State: ebb.Deploying, Times: s.created(),
+		Name: ebb.KindDeployment.Name(endpoint, cmp.Or(launch.ID, randomNumber(19))), Resources: m.Resources, State: ebb.Deploying, Times: s.created(),
 	}}
 	op := s.newOperation(ebb.VerbDeploy, d.Name)
+	if err := ebb.CheckChosenID(launch.ID); launch.ID != "" && err != nil {
+		return d, op, ebb.Invalid("id", "%v", err)
+	}
 	if m.AutoscalingSpec != "" && m.Scaling.Hash() != (ebb.Scaling{}).Hash() {
 		return d, op, ebb.Invalid("scaling", "cannot be set together with autoscaling_spec")
 	}
@@ -35,10 +51,33 @@ func (s *Service) deploy(tx *store.Tx, endpoint ebb.Name, m ebb.DeployedModel, t
 	if d.FlexStart != nil {
 		d.ExpireTime = d.CreateTime.Add(d.FlexStart.MaxRuntimeDuration.Std())
 	}
-	if err := begin(&d, op, config, timeout); err != nil {
+	if err := begin(&d, op, config, cmp.Or(launch.Timeout, d.Version.DeployTimeout)); err != nil {
+		return d, op, err
+	}
+	if d.Change.Traffic, err = planTraffic(tx, d, launch.Traffic); err != nil {
 		return d, op, err
 	}
 	return d, op, store.Deployments.Create(tx, d.Name, d)
+}
+
+// planTraffic gives the newcomer its name in the shares, and checks them as if it were deployed.
+func planTraffic(tx *store.Tx, newcomer ebb.Deployment, shares []ebb.Share) ([]ebb.Share, error) {
+	if len(shares) == 0 {
+		return nil, nil
+	}
+	e, err := viewEndpoint(tx, newcomer.Name.Parent())
+	if err != nil {
+		return nil, err
+	}
+	e.Traffic.Targets = slices.Clone(shares)
+	for i, share := range shares {
+		if share.DeployedModel == ebb.KindDeployment.Name(e.Name, ebb.Newcomer) {
+			e.Traffic.Targets[i].DeployedModel = newcomer.Name
+		}
+	}
+	newcomer.State = ebb.Deployed
+	e.Deployments = append(e.Deployments, newcomer)
+	return e.Traffic.Targets, e.checkTraffic()
 }
 
 // UpdateDeployment starts changing the fields that mask names. If that has not succeeded within timeout,
@@ -81,24 +120,50 @@ func (s *Service) UpdateDeployment(
 
 // Undeploy starts draining and removing a deployment. It cancels a deploy or change that is still running.
 func (s *Service) Undeploy(ctx context.Context, name ebb.Name, opt Options) (ebb.Operation, error) {
-	op := s.newOperation(ebb.VerbUndeploy, name)
-	return s.operate(ctx, opt, func(tx *store.Tx) (ebb.Operation, error) {
-		_, err := store.Deployments.Update(tx, name, func(d *ebb.Deployment) error {
-			e, err := store.Endpoints.Get(tx, name.Parent())
-			if err != nil {
-				return err
+	return s.operate(ctx, opt, func(tx *store.Tx) (ebb.Operation, error) { return s.undeploy(tx, name) })
+}
+
+// UndeployUnused is Undeploy that moves no traffic unasked. Any shares replace the endpoint's first; after that the
+// deployment must have none, unless it is the last.
+func (s *Service) UndeployUnused(ctx context.Context, name ebb.Name, shares []ebb.Share, opt Options) (ebb.Operation, error) {
+	op, err := s.operate(ctx, opt, func(tx *store.Tx) (op ebb.Operation, err error) {
+		e, err := viewEndpoint(tx, name.Parent())
+		if err != nil {
+			return op, err
+		}
+		if len(shares) > 0 {
+			e.Traffic.Targets, e.Times = shares, s.updated(e.Times)
+			if err := cmp.Or(e.checkTraffic(), store.Endpoints.Put(tx, e.Name, e.Endpoint)); err != nil {
+				return op, err
 			}
-			if share := e.Traffic.Percent(name); e.Traffic.Owner != "" && share > 0 && d.State != ebb.Expired {
-				return ebb.Errorf(ebb.FailedPrecondition,
-					"deployment %q still gets %d%% of the traffic of endpoint %q from an ebb_traffic_split. Give it 0%% first; "+
-						"with lifecycle { create_before_destroy = true } on the split, later replacements move the traffic by themselves.",
-					d.Title(), share, e.Name.ID())
-			}
-			d.Undeploy(op.Name)
-			return tx.LeaveSplit(*d)
-		})
-		return op, err
+		}
+		others := slices.ContainsFunc(e.Deployments, func(d ebb.Deployment) bool { return d.Name != name && d.State == ebb.Deployed })
+		if share := e.Traffic.Percent(name); share > 0 && others {
+			return op, ebb.Errorf(ebb.FailedPrecondition,
+				"deployed model %s gets %d%% of the traffic of endpoint %q. Send a traffic_split that gives it none.", name.ID(), share, e.Name.ID())
+		}
+		return s.undeploy(tx, name)
 	})
+	return op, s.route(ctx, name.Parent(), err)
+}
+
+func (s *Service) undeploy(tx *store.Tx, name ebb.Name) (ebb.Operation, error) {
+	op := s.newOperation(ebb.VerbUndeploy, name)
+	_, err := store.Deployments.Update(tx, name, func(d *ebb.Deployment) error {
+		e, err := store.Endpoints.Get(tx, name.Parent())
+		if err != nil {
+			return err
+		}
+		if share := e.Traffic.Percent(name); e.Traffic.Owner != "" && share > 0 && d.State != ebb.Expired {
+			return ebb.Errorf(ebb.FailedPrecondition,
+				"deployment %q still gets %d%% of the traffic of endpoint %q from an ebb_traffic_split. Give it 0%% first; "+
+					"with lifecycle { create_before_destroy = true } on the split, later replacements move the traffic by themselves.",
+				d.Title(), share, e.Name.ID())
+		}
+		d.Undeploy(op.Name)
+		return tx.LeaveSplit(*d)
+	})
+	return op, err
 }
 
 // configure checks settings for d, and copies in the model version and, if fromSpec, the spec's values.

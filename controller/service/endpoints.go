@@ -31,6 +31,22 @@ func (s *Service) UpdateEndpoint(ctx context.Context, name ebb.Name, e ebb.Endpo
 	})
 }
 
+// EditEndpoint has edit change some of an endpoint's fields, its shares among them. An etag, if given, must be current.
+func (s *Service) EditEndpoint(ctx context.Context, name ebb.Name, etag ebb.ETag, edit func(*ebb.Endpoint), opt Options) (ebb.Endpoint, error) {
+	return s.changeEndpoint(ctx, name, opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
+		if err := e.ETag().Check(name, etag); err != nil {
+			return err
+		}
+		shares := slices.Clone(e.Traffic.Targets)
+		edit(e)
+		broken := e.Validate()
+		if !slices.Equal(shares, e.Traffic.Targets) {
+			broken = append(broken, checkSplit(name, e.Traffic, deployments)...)
+		}
+		return broken.Err()
+	})
+}
+
 // DeleteEndpoint deletes an endpoint that has no deployed models.
 func (s *Service) DeleteEndpoint(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
 	reply, err := command(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
@@ -47,28 +63,65 @@ func (s *Service) DeleteEndpoint(ctx context.Context, name ebb.Name, opt Options
 	return reply, s.route(ctx, name, err)
 }
 
+// DeleteSpentEndpoint is DeleteEndpoint for a caller to whom an expired deployment is gone already. If the endpoint
+// holds only such records, they go first.
+func (s *Service) DeleteSpentEndpoint(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
+	e, err := s.ViewEndpoint(ctx, name)
+	if err != nil {
+		return Empty{}, err
+	}
+	if !opt.ValidateOnly && !slices.ContainsFunc(e.Deployments, func(d ebb.Deployment) bool { return d.State != ebb.Expired }) {
+		for _, d := range e.Deployments {
+			op, err := s.Undeploy(ctx, d.Name, Options{})
+			if err == nil {
+				_, err = s.WaitOperation(ctx, op.Name, ebb.DefaultGracePeriod)
+			}
+			if err != nil {
+				return Empty{}, err
+			}
+		}
+	}
+	return s.DeleteEndpoint(ctx, name, opt)
+}
+
 // SetTrafficSplit replaces an endpoint's split. One with an owner takes over its management; one without changes
 // the shares and leaves the management as it is.
 func (s *Service) SetTrafficSplit(ctx context.Context, name ebb.Name, split ebb.TrafficSplit, opt Options) (ebb.TrafficSplit, error) {
 	e, err := s.changeEndpoint(ctx, name, opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
-		broken := split.Validate(name)
-		if len(broken) > 0 {
-			return broken.Err()
-		}
-		for i, share := range split.Targets {
-			field := fmt.Sprintf("targets[%d].deployed_model", i)
-			j := slices.IndexFunc(deployments, func(d ebb.Deployment) bool { return d.Name == share.DeployedModel })
-			switch {
-			case j < 0 || deployments[j].State == ebb.Undeploying:
-				broken.Add(field, "deployed model %s does not exist", share.DeployedModel)
-			case deployments[j].State == ebb.Deploying:
-				broken.Add(field, "deployed model %s is still being deployed; wait for that to finish", share.DeployedModel.ID())
-			}
-		}
 		e.Traffic = ebb.TrafficSplit{Targets: split.Targets, Owner: cmp.Or(split.Owner, e.Traffic.Owner)}
-		return broken.Err()
+		return checkSplit(name, split, deployments).Err()
 	})
 	return e.Traffic, err
+}
+
+// checkSplit checks a split, and that it names only deployments that can be given traffic.
+func checkSplit(endpoint ebb.Name, split ebb.TrafficSplit, deployments []ebb.Deployment) ebb.Violations {
+	broken := split.Validate(endpoint)
+	if len(broken) > 0 {
+		return broken
+	}
+	for i, share := range split.Targets {
+		field := fmt.Sprintf("targets[%d].deployed_model", i)
+		j := slices.IndexFunc(deployments, func(d ebb.Deployment) bool { return d.Name == share.DeployedModel })
+		switch {
+		case j < 0 || deployments[j].State == ebb.Undeploying:
+			broken.Add(field, "deployed model %s does not exist", share.DeployedModel)
+		case deployments[j].State == ebb.Deploying:
+			broken.Add(field, "deployed model %s is still being deployed; wait for that to finish", share.DeployedModel.ID())
+		}
+	}
+	return broken
+}
+
+// admitAll checks that every deployment can live with the endpoint as it is.
+func admitAll(e ebb.Endpoint, deployments []ebb.Deployment) error {
+	for _, d := range deployments {
+		// A running change may yet fail, so both of its ends must fit.
+		if err := cmp.Or(e.Admit(d.Name, d.InForce()), e.Admit(d.Name, d.Wanted())); err != nil && !d.Ended() {
+			return err
+		}
+	}
+	return nil
 }
 
 // ReleaseTrafficSplit ends owner's management of a split, and leaves the shares as they are.
@@ -97,13 +150,7 @@ func (s *Service) changeEndpoint(
 				return err
 			}
 			e.Times = s.updated(e.Times)
-			for _, d := range deployments {
-				// A running change may yet fail, so both of its ends must fit.
-				if err := cmp.Or(e.Admit(d.Name, d.InForce()), e.Admit(d.Name, d.Wanted())); err != nil && !d.Ended() {
-					return err
-				}
-			}
-			return nil
+			return admitAll(*e, deployments)
 		})
 	})
 	return reply, s.route(ctx, name, err)

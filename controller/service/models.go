@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"maps"
 	"strconv"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
@@ -11,28 +12,32 @@ import (
 
 // CreateModel registers a model and its first version.
 func (s *Service) CreateModel(ctx context.Context, parent ebb.Name, id string, m ebb.Model, opt Options) (ebb.Model, error) {
-	return command(ctx, s, opt, func(tx *store.Tx) (_ ebb.Model, err error) {
-		if m.Name, err = newName(ebb.KindModel, parent, id, m.Validate()); err != nil {
-			return m, err
-		}
-		m.Times = s.created()
-		if m.VersionName, err = addVersion(tx, m); err != nil {
-			return m, err
-		}
-		return m, store.Models.Create(tx, m.Name, m)
-	})
+	return command(ctx, s, opt, func(tx *store.Tx) (ebb.Model, error) { return s.createModel(tx, parent, id, Upload{Model: m}) })
 }
 
-// UpdateModel replaces a model's fields. A change to what runs adds a version; deployments keep the one they have.
+func (s *Service) createModel(tx *store.Tx, parent ebb.Name, id string, u Upload) (m ebb.Model, err error) {
+	m = u.Model
+	if m.Name, err = newName(ebb.KindModel, parent, id, u.validate()); err != nil {
+		return m, err
+	}
+	m.Aliases, m.Times = nil, s.created()
+	if err := addVersion(tx, &m, u.VersionNotes, append([]string{ebb.DefaultAlias}, u.Aliases...)); err != nil {
+		return m, err
+	}
+	return m, store.Models.Create(tx, m.Name, m)
+}
+
+// UpdateModel replaces a model's fields. A change to what runs adds a version, which becomes the default;
+// deployments keep the one they have.
 func (s *Service) UpdateModel(ctx context.Context, name ebb.Name, m ebb.Model, opt Options) (ebb.Model, error) {
 	return command(ctx, s, opt, func(tx *store.Tx) (ebb.Model, error) {
 		return store.Models.Update(tx, name, func(old *ebb.Model) (err error) {
 			if err := m.Validate().Err(); err != nil {
 				return err
 			}
-			m.Name, m.VersionName, m.Times = name, old.VersionName, s.updated(old.Times)
+			m.Name, m.VersionName, m.Aliases, m.Times = name, old.VersionName, old.Aliases, s.updated(old.Times)
 			if !m.Equal(old.Runtime) {
-				m.VersionName, err = addVersion(tx, m)
+				err = addVersion(tx, &m, ebb.VersionNotes{}, []string{ebb.DefaultAlias})
 			}
 			*old = m
 			return err
@@ -40,16 +45,56 @@ func (s *Service) UpdateModel(ctx context.Context, name ebb.Name, m ebb.Model, o
 	})
 }
 
-func addVersion(tx *store.Tx, m ebb.Model) (ebb.Name, error) {
+// Upload is a model version, with what describes it and its model.
+type Upload struct {
+	Model ebb.Model
+	ebb.VersionNotes
+	Aliases []string
+}
+
+func (u Upload) validate() ebb.Violations { return append(u.Model.Validate(), u.Validate()...) }
+
+// UploadModel is CreateModel with notes and aliases for the first version. With no ID, the model is given one.
+func (s *Service) UploadModel(ctx context.Context, parent ebb.Name, id string, u Upload, opt Options) (ebb.Model, error) {
+	return command(ctx, s, opt, func(tx *store.Tx) (ebb.Model, error) {
+		return s.createModel(tx, parent, cmp.Or(id, "model-"+randomNumber(12)), u)
+	})
+}
+
+// UploadVersion adds a version, even one that runs the same as the last. The model keeps its display name and
+// description, and gains the labels.
+func (s *Service) UploadVersion(ctx context.Context, name ebb.Name, u Upload, opt Options) (ebb.Model, error) {
+	return command(ctx, s, opt, func(tx *store.Tx) (ebb.Model, error) {
+		return store.Models.Update(tx, name, func(m *ebb.Model) error {
+			labels := ebb.Labels{}
+			maps.Copy(labels, m.Labels)
+			maps.Copy(labels, u.Model.Labels)
+			m.Labels, m.Runtime, m.Times = labels, u.Model.Runtime, s.updated(m.Times)
+			u.Model = *m
+			if err := u.validate().Err(); err != nil {
+				return err
+			}
+			return addVersion(tx, m, u.VersionNotes, u.Aliases)
+		})
+	})
+}
+
+// addVersion stores what m runs as its latest version. The caller stores m.
+func addVersion(tx *store.Tx, m *ebb.Model, notes ebb.VersionNotes, aliases []string) error {
 	last, _, err := store.VersionCounters.Find(tx, m.Name)
 	if err != nil {
-		return "", err
+		return err
+	}
+	m.VersionName = m.Name.At(strconv.Itoa(last + 1))
+	if m.Aliases == nil {
+		m.Aliases = ebb.Aliases{}
 	}
 	version := ebb.ModelVersion{
-		Name: m.Name.At(strconv.Itoa(last + 1)), DisplayName: cmp.Or(m.DisplayName, m.Name.ID()),
-		Runtime: m.Runtime, CreateTime: m.UpdateTime,
+		Name: m.VersionName, DisplayName: cmp.Or(m.DisplayName, m.Name.ID()),
+		Runtime: m.Runtime, VersionNotes: notes, CreateTime: m.UpdateTime,
 	}
-	return version.Name, cmp.Or(store.VersionCounters.Put(tx, m.Name, last+1), store.ModelVersions.Put(tx, version.Name, version))
+	return cmp.Or(m.Aliases.Merge(version.Name, aliases),
+		store.VersionCounters.Put(tx, m.Name, last+1), store.ModelVersions.Put(tx, version.Name, version))
 }
 
 // DeleteModel deletes a model and its versions. Deployments hold copies, so they carry on.

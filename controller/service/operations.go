@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -26,6 +27,7 @@ func (s *Service) operate(ctx context.Context, opt Options, fn func(*store.Tx) (
 		if err != nil {
 			return op, err
 		}
+		op.Via = cmp.Or(op.Via, opt.Via)
 		return op, store.Operations.Put(tx, op.Name, op)
 	})
 	if err == nil && !opt.ValidateOnly {
@@ -34,12 +36,51 @@ func (s *Service) operate(ctx context.Context, opt Options, fn func(*store.Tx) (
 	return op, err
 }
 
+// RecordOperation stores an operation for a command that has been carried out, for callers that expect one to poll.
+func (s *Service) RecordOperation(ctx context.Context, verb ebb.Verb, target ebb.Name, opt Options) (ebb.Operation, error) {
+	op := s.newOperation(verb, target)
+	op.Done, op.Via = true, opt.Via
+	return command(context.WithoutCancel(ctx), s, opt, func(tx *store.Tx) (ebb.Operation, error) {
+		return op, store.Operations.Put(tx, op.Name, op)
+	})
+}
+
+// ListOperations returns the operations of a location.
+func (s *Service) ListOperations(ctx context.Context, parent ebb.Name, p Paging) (ebb.Page[ebb.Operation], error) {
+	return List(ctx, s, store.Operations, parent+"/", p)
+}
+
 // WaitOperation returns an operation as soon as it is done, or as it is after wait.
 func (s *Service) WaitOperation(ctx context.Context, name ebb.Name, wait time.Duration) (ebb.Operation, error) {
-	return await(ctx, s, wait, func(tx *store.Tx) (ebb.Operation, bool, error) {
+	op, err := await(ctx, s, wait, func(tx *store.Tx) (ebb.Operation, bool, error) {
 		op, err := store.Operations.Get(tx, name)
 		return op, op.Done, err
 	})
+	if err == nil && !op.Done && op.Verb == ebb.VerbDeploy && ctx.Err() == nil {
+		op.Awaits, err = s.awaits(ctx, op.Target)
+	}
+	return op, err
+}
+
+// awaits returns the wait of the replica that has come furthest, or "" if none has been asked for.
+func (s *Service) awaits(ctx context.Context, deployment ebb.Name) (ebb.Wait, error) {
+	replicas, err := store.View(context.WithoutCancel(ctx), s.Store, func(tx *store.Tx) ([]ebb.Replica, error) {
+		return store.Replicas.List(tx, deployment+"/")
+	})
+	var furthest ebb.Wait
+	for _, r := range replicas {
+		for status := range s.Pool.Watch(ctx, r.ID) {
+			switch {
+			case !status.ImageTime.IsZero():
+				return ebb.WaitLoad, nil
+			case !status.HostTime.IsZero():
+				furthest = ebb.WaitImage
+			}
+			break
+		}
+		furthest = cmp.Or(furthest, ebb.WaitHost)
+	}
+	return furthest, err
 }
 
 // await reads until what it reads is done, wait has passed or ctx ends, and returns the last that it read.
@@ -79,6 +120,21 @@ func (s *Service) CancelOperation(ctx context.Context, name ebb.Name, opt Option
 			return nil
 		})
 		return op, err
+	})
+}
+
+// DeleteOperation forgets an operation that nothing follows any more.
+func (s *Service) DeleteOperation(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
+	return command(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
+		op, err := store.Operations.Get(tx, name)
+		if err != nil {
+			return Empty{}, err
+		}
+		_, ofJob, err := store.BatchRuns.Find(tx, op.Target.Parent())
+		if !op.Done || ofJob {
+			return Empty{}, ebb.Errorf(ebb.FailedPrecondition, "operation %s is running, or its batch job is. Cancel it, or wait for it.", name.ID())
+		}
+		return Empty{}, cmp.Or(err, store.Operations.Delete(tx, name))
 	})
 }
 

@@ -4,6 +4,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -38,6 +39,8 @@ type Options struct {
 	Fingerprint string
 	// ValidateOnly runs every check and returns the would-be reply, but stores nothing.
 	ValidateOnly bool
+	// Via is kept in the command's operation, as ebb.Operation.Via.
+	Via string
 }
 
 // Empty is the reply of a command that has nothing to say.
@@ -104,13 +107,13 @@ type Paging struct {
 	Token string
 }
 
+// Limit returns how many items the page holds at most.
+func (p Paging) Limit() int { return min(cmp.Or(max(p.Size, 0), DefaultPageSize), MaxPageSize) }
+
 // List returns a page of the documents whose names start with prefix.
 func List[T any](ctx context.Context, s *Service, table store.Table[T], prefix ebb.Name, p Paging) (ebb.Page[T], error) {
-	if p.Size <= 0 {
-		p.Size = DefaultPageSize
-	}
 	return store.View(ctx, s.Store, func(tx *store.Tx) (ebb.Page[T], error) {
-		return table.Page(tx, prefix, p.Token, min(p.Size, MaxPageSize))
+		return table.Page(tx, prefix, p.Token, p.Limit())
 	})
 }
 

@@ -205,3 +205,13 @@ func (r Resources) validate() (v Violations) {
 
 // CheckDeadline checks how long a deploy or change is given. Zero means DefaultDeadline.
 func CheckDeadline(d Duration) error { return d.checkAtMost(MaxDeadline) }
+
+var chosenID = newPattern(`^[1-9][0-9]{0,9}$`)
+
+// CheckChosenID checks the ID that a caller chose for a deployment. Those that Ebb picks are longer.
+func CheckChosenID(id string) error {
+	if !chosenID.MatchString(id) {
+		return fmt.Errorf("%.40q is not a number of up to 10 digits, with no leading zero", id)
+	}
+	return nil
+}

@@ -30,6 +30,8 @@ type Change struct {
 	Deadline  time.Time `json:"deadline"`
 	// Renewable means that each replica that is replaced starts the default deadline afresh.
 	Renewable bool `json:"renewable,omitempty"`
+	// Traffic replaces the endpoint's shares when a deploy succeeds. None leaves them alone.
+	Traffic []Share `json:"traffic,omitempty"`
 }
 
 // Outcome is the result of an operation.

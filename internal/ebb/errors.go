@@ -17,6 +17,8 @@ const (
 	Unauthenticated    Code = "UNAUTHENTICATED"
 	NotFound           Code = "NOT_FOUND"
 	AlreadyExists      Code = "ALREADY_EXISTS"
+	Aborted            Code = "ABORTED"
+	Unimplemented      Code = "UNIMPLEMENTED"
 	ResourceExhausted  Code = "RESOURCE_EXHAUSTED"
 	Cancelled          Code = "CANCELLED"
 	DeadlineExceeded   Code = "DEADLINE_EXCEEDED"
@@ -33,7 +35,7 @@ func (c Code) HTTPStatus() int {
 		return http.StatusUnauthorized
 	case NotFound:
 		return http.StatusNotFound
-	case AlreadyExists:
+	case AlreadyExists, Aborted:
 		return http.StatusConflict
 	case ResourceExhausted:
 		return http.StatusTooManyRequests
@@ -41,6 +43,8 @@ func (c Code) HTTPStatus() int {
 		return 499
 	case DeadlineExceeded:
 		return http.StatusGatewayTimeout
+	case Unimplemented:
+		return http.StatusNotImplemented
 	case Unavailable:
 		return http.StatusServiceUnavailable
 	default:

@@ -1,6 +1,7 @@
 package ebb
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -35,6 +36,18 @@ var mutable = map[string]func(to *Settings, from Settings){
 	"scaling.initial_replica_count":  func(to *Settings, from Settings) { to.Scaling.InitialReplicaCount = from.Scaling.InitialReplicaCount },
 	"scaling.metrics":                func(to *Settings, from Settings) { to.Scaling.Metrics = from.Scaling.Metrics },
 	"scaling.scale_to_zero":          func(to *Settings, from Settings) { to.Scaling.ScaleToZero = from.Scaling.ScaleToZero },
+
+	"scaling.scale_to_zero.min_scaleup_period":    zeroPeriod(func(z *ScaleToZero) *Duration { return &z.MinScaleupPeriod }),
+	"scaling.scale_to_zero.idle_scaledown_period": zeroPeriod(func(z *ScaleToZero) *Duration { return &z.IdleScaledownPeriod }),
+}
+
+// zeroPeriod copies one period, and keeps the other scale-to-zero settings.
+func zeroPeriod(field func(*ScaleToZero) *Duration) func(to *Settings, from Settings) {
+	return func(to *Settings, from Settings) {
+		z := *cmp.Or(to.Scaling.ScaleToZero, &ScaleToZero{})
+		*field(&z) = *field(cmp.Or(from.Scaling.ScaleToZero, &ScaleToZero{}))
+		to.Scaling.ScaleToZero = &z
+	}
 }
 
 // Apply returns current with the masked fields taken from patch.

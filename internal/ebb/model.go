@@ -28,16 +28,32 @@ type Model struct {
 	Name Name `json:"name,omitempty" readOnly:"true"`
 	Metadata
 	Runtime
-	VersionName Name `json:"version_name,omitempty" readOnly:"true"`
+	VersionName Name    `json:"version_name,omitempty" readOnly:"true"`
+	Aliases     Aliases `json:"aliases,omitempty" readOnly:"true"`
 	Times
 }
 
-// ModelVersion is what a model ran at one time. It never changes, and its name is never used again.
+// ModelVersion is what a model ran at one time. Only its description can change, and its name is never used again.
 type ModelVersion struct {
 	Name        Name   `json:"name"`
 	DisplayName string `json:"display_name"`
 	Runtime
+	VersionNotes
 	CreateTime time.Time `json:"create_time"`
+}
+
+// VersionNotes are what an upload can say about a version, besides what it runs.
+type VersionNotes struct {
+	Description string `json:"description,omitempty"`
+	// DeployTimeout is the deadline of a deploy that is given none. Zero means DefaultDeadline.
+	DeployTimeout Duration `json:"deploy_timeout,omitempty"`
+}
+
+// Validate checks the notes.
+func (n VersionNotes) Validate() (v Violations) {
+	v.Check("version_description", checkLength(n.Description, MaxDescription))
+	v.Check("container.deployment_timeout", CheckDeadline(n.DeployTimeout))
+	return v
 }
 
 // Runtime is the part of a model that decides what runs. A change to it adds a version.

@@ -2,13 +2,17 @@ package ebb
 
 import "time"
 
-// Operation follows a deploy, update or undeploy to its end.
+// Operation follows a deploy, update or undeploy to its end. With any other verb, it records what was done at once.
 type Operation struct {
 	Name   Name   `json:"name"`
-	Verb   Verb   `json:"verb" enum:"DEPLOY,UPDATE,UNDEPLOY"`
-	Target Name   `json:"target"` // the deployed model
+	Verb   Verb   `json:"verb" enum:"DEPLOY,UPDATE,UNDEPLOY,CREATE,EDIT,UPLOAD,DELETE"`
+	Target Name   `json:"target"`
 	Done   bool   `json:"done"`
 	Error  *Error `json:"error,omitempty"`
+	// Awaits is what a running deploy is waiting for.
+	Awaits Wait `json:"awaits,omitempty" enum:"host,image,load"`
+	// Via is the version of Vertex AI's API that it was started through, if any. Its caller expects that version's types.
+	Via string `json:"via,omitempty"`
 	Times
 }
 
@@ -20,6 +24,21 @@ const (
 	VerbDeploy   Verb = "DEPLOY"
 	VerbUpdate   Verb = "UPDATE"
 	VerbUndeploy Verb = "UNDEPLOY"
+
+	VerbCreate Verb = "CREATE" // an endpoint
+	VerbEdit   Verb = "EDIT"   // an endpoint
+	VerbUpload Verb = "UPLOAD" // a model version
+	VerbDelete Verb = "DELETE"
+)
+
+// Wait is one of the three waits of a new replica.
+type Wait string
+
+// The waits, in their order.
+const (
+	WaitHost  Wait = "host"
+	WaitImage Wait = "image"
+	WaitLoad  Wait = "load"
 )
 
 // Finish records the result.

@@ -19,6 +19,9 @@ type Share struct {
 	Percent       int  `json:"percent"`
 }
 
+// Newcomer stands for the ID of the model that is being deployed, in the shares that come with its deploy.
+const Newcomer = "0"
+
 // Percent returns a deployment's declared share.
 func (t TrafficSplit) Percent(deployment Name) int {
 	for _, s := range t.Targets {
@@ -57,6 +60,16 @@ func (t *TrafficSplit) Welcome(deployment Name) {
 	if t.Owner == "" && len(t.Targets) == 0 {
 		t.Targets = []Share{{deployment, 100}}
 	}
+}
+
+// Adopt takes the shares that a deploy asked for, now that it has succeeded. What they give to siblings that have
+// left since passes to the others, in proportion.
+func (t *TrafficSplit) Adopt(asked []Share, newcomer Name, siblings []Deployment) {
+	t.Targets = slices.DeleteFunc(slices.Clone(asked), func(s Share) bool {
+		serves := func(d Deployment) bool { return d.Name == s.DeployedModel && d.State == Deployed }
+		return s.DeployedModel != newcomer && !slices.ContainsFunc(siblings, serves)
+	})
+	t.stretch()
 }
 
 // Remove takes a deployment out of the split. Unless the split is managed, its share passes to those that remain:
