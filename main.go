@@ -5,6 +5,7 @@ import (
 	"context"
 	"flag"
 	"log"
+	"os"
 
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 
@@ -17,6 +18,12 @@ var version = "dev"
 func main() {
 	debug := flag.Bool("debug", false, "run so that a debugger can attach")
 	flag.Parse()
+	// Terraform's libraries write a trace of every attribute unless told not to, and the CLI parses it only to drop it.
+	if os.Getenv("TF_LOG")+os.Getenv("TF_LOG_PROVIDER")+os.Getenv("TF_LOG_SDK") == "" {
+		if err := os.Setenv("TF_LOG_SDK", "off"); err != nil {
+			log.Fatal(err)
+		}
+	}
 	options := providerserver.ServeOpts{Address: "registry.terraform.io/ebb-serving/ebb", Debug: *debug}
 	if err := providerserver.Serve(context.Background(), provider.New(version), options); err != nil {
 		log.Fatal(err)

@@ -95,6 +95,14 @@ func optionalPeriod(doc string) schema.StringAttribute {
 	return a
 }
 
+func resultString(doc string) schema.StringAttribute {
+	return schema.StringAttribute{Computed: true, MarkdownDescription: doc}
+}
+
+func resultNumber(doc string) schema.Float64Attribute {
+	return schema.Float64Attribute{Computed: true, MarkdownDescription: doc}
+}
+
 // constant is a computed value that never changes.
 func constant(doc string) schema.StringAttribute {
 	return schema.StringAttribute{
@@ -183,7 +191,9 @@ func fromDuration(d ebb.Duration) timetypes.GoDuration {
 	return timetypes.NewGoDurationValueFromStringMust(d.String())
 }
 
-func toAmount(amount *float64) float64 { return *cmp.Or(amount, new(0.0)) }
+func toAmount(amount *float64) float64 { return orZero(amount) }
+
+func orZero[T any](optional *T) T { return *cmp.Or(optional, new(T)) }
 
 func fromAmount(amount float64) *float64 {
 	if amount == 0 {

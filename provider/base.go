@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
@@ -17,29 +16,45 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
+// resourceType describes one type of resource.
+type resourceType struct {
+	typeName string
+	schema   schema.Schema
+	kind     *ebb.Kind
+	// suffix is set if there is at most one for each resource of kind. It follows that one's name.
+	suffix ebb.Name
+}
+
+// checkName checks a full name that the user has given.
+func (t resourceType) checkName(name ebb.Name) error {
+	owner, found := strings.CutSuffix(string(name), string(t.suffix))
+	if !found {
+		return fmt.Errorf("%.200q is not a full %s name, which has the form %s%s", name, t.typeName, t.kind.Pattern(), t.suffix)
+	}
+	return t.kind.Check(ebb.Name(owner))
+}
+
 // base is what every resource has. M is its state as a struct of plain Go types: null and unknown decode to zero
 // values, and save puts the user's own nulls and spellings back.
 type base[M any] struct {
 	*session // nil during `terraform validate`
 
+	// These four are those of resourceType.
 	typeName string
 	schema   schema.Schema
+	kind     *ebb.Kind
+	suffix   ebb.Name
 	// validate runs the controller's own rules. Violations that involve an unknown value are passed over.
 	validate func(M) ebb.Violations
-	// checkName checks the full name that is given to `terraform import`.
-	checkName func(ebb.Name) error
 }
 
-func (b *base[M]) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
-	resp.TypeName = b.typeName
+func (b *base[M]) describe() resourceType {
+	return resourceType{b.typeName, b.schema, b.kind, b.suffix}
 }
 
-func (b *base[M]) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
-	resp.Schema = b.schema
-}
+func (b *base[M]) attach(providerData any) { b.session, _ = providerData.(*session) }
 
-func (b *base[M]) Configure(_ context.Context, req resource.ConfigureRequest, _ *resource.ConfigureResponse) {
-	b.session, _ = req.ProviderData.(*session)
+func (b *base[M]) ModifyPlan(context.Context, resource.ModifyPlanRequest, *resource.ModifyPlanResponse) {
 }
 
 func (b *base[M]) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
@@ -47,18 +62,6 @@ func (b *base[M]) ValidateConfig(ctx context.Context, req resource.ValidateConfi
 		reportViolations(&resp.Diagnostics, req.Config.Raw, b.validate(config))
 	}
 }
-
-func (b *base[M]) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	name := strings.Trim(req.ID, " \r\n/")
-	if err := b.checkName(ebb.Name(name)); err != nil {
-		resp.Diagnostics.AddError("Invalid import ID", err.Error())
-		return
-	}
-	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("id"), name)...)
-}
-
-// online reports whether the controller can be called, which it cannot while its address or token is unknown.
-func (b *base[M]) online() bool { return b.session != nil && b.client != nil }
 
 func (b *base[M]) decode(ctx context.Context, raw tftypes.Value, diags *diag.Diagnostics) (m M, ok bool) {
 	value, err := b.schema.Type().ValueFromTerraform(ctx, raw)

@@ -21,8 +21,9 @@ func (spelling) Description(context.Context) string { return "Equivalent spellin
 func (s spelling) MarkdownDescription(ctx context.Context) string { return s.Description(ctx) }
 
 func (s spelling) PlanModifyString(_ context.Context, req planmodifier.StringRequest, resp *planmodifier.StringResponse) {
-	if !req.StateValue.IsNull() && !req.PlanValue.IsNull() && !req.PlanValue.IsUnknown() &&
-		s(req.PlanValue.ValueString()) == s(req.StateValue.ValueString()) {
+	// Leaving it out is one way of writing the empty value, such as "0s".
+	if !req.StateValue.IsNull() && !req.PlanValue.IsUnknown() && s(req.PlanValue.ValueString()) == s(req.StateValue.ValueString()) &&
+		(!req.PlanValue.IsNull() || s(req.StateValue.ValueString()) == "") {
 		resp.PlanValue = req.StateValue
 	}
 }

@@ -82,6 +82,10 @@ func (r *document[M, D]) Delete(ctx context.Context, req resource.DeleteRequest,
 	}
 }
 
+func (r *document[M, D]) find(ctx context.Context, in scope) ([]tftypes.Value, error) {
+	return findAs(ctx, &r.base, in, func(_ M, d D) (M, bool) { return r.fromAPI(d), true })
+}
+
 // planDefaults gives a new resource the provider's project and location, unless it names its own.
 func (s *session) planDefaults(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	for name, value := range map[string]types.String{"project": s.project, "location": s.location} {

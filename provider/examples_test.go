@@ -24,6 +24,16 @@ func (w world) apply(tf rig.Terraform, args ...string) string {
 	return rigtest.Run(w.t, tf, append([]string{"apply", "-auto-approve"}, args...)...)
 }
 
+// fails returns the output of a command that must fail, with wrapped lines joined.
+func (w world) fails(tf rig.Terraform, args ...string) string {
+	w.t.Helper()
+	output, err := tf.Command(w.t.Context(), args...).CombinedOutput()
+	if err == nil {
+		w.t.Errorf("terraform %s succeeded", args)
+	}
+	return strings.Join(strings.Fields(string(output)), " ")
+}
+
 // planIsEmpty returns the plan's output, and fails the test if it would change anything.
 func (w world) planIsEmpty(tf rig.Terraform, args ...string) string {
 	w.t.Helper()

@@ -4,9 +4,12 @@ package provider
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
+	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/list"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
@@ -30,7 +33,19 @@ type session struct {
 	client            *client.Client // nil while the address or token is unknown
 	project, location types.String   // the defaults
 	forecast          forecast
+	siblings          siblings
 }
+
+// online reports whether the controller can be called, which it cannot while its address or token is unknown.
+func (s *session) online() bool { return s != nil && s.client != nil }
+
+// Why something cannot be read at plan.
+var (
+	errOffline   = errors.New("the provider's address or token" + unknownAdvice)
+	errNoDefault = errors.New("the provider's project or location" + unknownAdvice)
+)
+
+const unknownAdvice = " is unknown until apply. Apply what it comes from first, or name that in a data source's depends_on, which puts the read off"
 
 func (p ebbProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
 	resp.TypeName, resp.Version = "ebb", p.version
@@ -78,7 +93,7 @@ func (ebbProvider) Configure(ctx context.Context, req provider.ConfigureRequest,
 		project:  cmp.Or(config.Project, types.StringValue(ebb.DefaultProject)),
 		location: cmp.Or(config.Location, types.StringValue(ebb.DefaultLocation)),
 	}
-	resp.ResourceData = s
+	resp.ResourceData, resp.DataSourceData, resp.ListResourceData = s, s, s
 	if config.Address.IsUnknown() || config.Token.IsUnknown() {
 		return // the controller is made in the same apply; new resources can be planned without it
 	}
@@ -97,18 +112,38 @@ func (ebbProvider) Configure(ctx context.Context, req provider.ConfigureRequest,
 	}
 }
 
-func (ebbProvider) Resources(context.Context) []func() resource.Resource {
-	return []func() resource.Resource{
-		newModelResource,
-		newEndpointResource,
-		newAutoscalingSpecResource,
-		newDeployedModelResource,
-		newTrafficSplitResource,
-		newPoolResource,
-		newProjectResource,
-		newQuotaResource,
-		newBatchJobResource,
-	}
+// resourceTypes lists the resources. Each gets an identity, imports and a list resource from served.
+var resourceTypes = []func() managed{
+	newModelResource,
+	newEndpointResource,
+	newAutoscalingSpecResource,
+	newDeployedModelResource,
+	newTrafficSplitResource,
+	newPoolResource,
+	newProjectResource,
+	newQuotaResource,
+	newBatchJobResource,
 }
 
-func (ebbProvider) DataSources(context.Context) []func() datasource.DataSource { return nil }
+func (ebbProvider) Resources(context.Context) []func() resource.Resource {
+	return convertAll(resourceTypes, func(build func() managed) func() resource.Resource {
+		return func() resource.Resource { return served{build()} }
+	})
+}
+
+func (ebbProvider) ListResources(context.Context) []func() list.ListResource {
+	return convertAll(resourceTypes, func(build func() managed) func() list.ListResource {
+		return func() list.ListResource { return served{build()} }
+	})
+}
+
+func (ebbProvider) DataSources(context.Context) []func() datasource.DataSource {
+	return slices.Concat(
+		lookups(newModelResource),
+		lookups(newEndpointResource),
+		lookups(newAutoscalingSpecResource),
+		lookups(newDeployedModelResource),
+		lookups(newPoolResource, ebb.KindPool.Name("", ebb.BuiltInPool)),
+		[]func() datasource.DataSource{newMachineTypesDataSource, newUsageDataSource},
+	)
+}

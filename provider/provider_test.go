@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
 	"github.com/hashicorp/terraform-plugin-testing/plancheck"
 	"github.com/hashicorp/terraform-plugin-testing/terraform"
+	"golang.org/x/mod/semver"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -57,6 +59,15 @@ func start(t *testing.T, flags ...string) world {
 	return world{rigtest.Start(t, flags...), t}
 }
 
+// needsTerraform skips a test of something that OpenTofu and older versions lack.
+func (w world) needsTerraform(atLeast string) {
+	w.t.Helper()
+	output := rigtest.Must(exec.CommandContext(w.t.Context(), os.Getenv("TF_ACC_TERRAFORM_PATH"), "version").Output())(w.t)
+	if cli := strings.Fields(string(output)); cli[0] != "Terraform" || semver.Compare(cli[1], "v"+atLeast) < 0 {
+		w.t.Skipf("needs Terraform %s, and this is %s %s", atLeast, cli[0], cli[1])
+	}
+}
+
 // run runs the steps. After each the library checks that the plan is empty, and at the end it destroys.
 func (w world) run(steps ...resource.TestStep) {
 	w.t.Helper()
@@ -65,11 +76,12 @@ func (w world) run(steps ...resource.TestStep) {
 			steps[i].Config = w.header() + steps[i].Config
 		}
 	}
+	before := len(w.deployments())
 	resource.UnitTest(w.t.(*testing.T), resource.TestCase{
 		ProtoV6ProviderFactories: map[string]func() (tfprotov6.ProviderServer, error){"ebb": providerserver.NewProtocol6WithError(provider.New("test")())},
 		Steps:                    steps,
 		CheckDestroy: func(*terraform.State) error {
-			if left := w.deployments(); len(left) > 0 {
+			if left := w.deployments(); len(left) > before {
 				return fmt.Errorf("destroy left %+v", left)
 			}
 			return nil

@@ -45,10 +45,10 @@ type specResource struct {
 	document[specState, ebb.AutoscalingSpec]
 }
 
-func newAutoscalingSpecResource() resource.Resource {
+func newAutoscalingSpecResource() managed {
 	r := &specResource{document[specState, ebb.AutoscalingSpec]{
 		base: base[specState]{
-			typeName: "ebb_autoscaling_spec", schema: specSchema(), checkName: ebb.KindSpec.Check, validate: specState.validate,
+			typeName: "ebb_autoscaling_spec", schema: specSchema(), kind: ebb.KindSpec, validate: specState.validate,
 		},
 		toAPI: specState.toAPI, fromAPI: specFromAPI,
 		create: func(s specState) (client.Call, ebb.Name) { return createIn(s.located, ebb.KindSpec, s.toAPI()) },

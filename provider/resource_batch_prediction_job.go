@@ -3,11 +3,13 @@ package provider
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -17,9 +19,9 @@ const defaultJobTimeout = 24 * time.Hour
 
 type batchJobResource struct{ base[batchJobState] }
 
-func newBatchJobResource() resource.Resource {
+func newBatchJobResource() managed {
 	return &batchJobResource{base[batchJobState]{
-		typeName: "ebb_batch_prediction_job", schema: batchJobSchema(), checkName: ebb.KindBatchJob.Check,
+		typeName: "ebb_batch_prediction_job", schema: batchJobSchema(), kind: ebb.KindBatchJob,
 		validate: func(s batchJobState) ebb.Violations { return s.toAPI().Validate() },
 	}}
 }
@@ -85,7 +87,12 @@ func (r *batchJobResource) Create(ctx context.Context, req resource.CreateReques
 func (r *batchJobResource) await(ctx context.Context, job ebb.BatchJob, timeout time.Duration, diags *diag.Diagnostics) ebb.BatchJob {
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	stop := logProgress(waiting, r.client, job.Name, func(job ebb.BatchJob) string {
+		return strings.TrimSpace(fmt.Sprintf("%s: %d rows succeeded, %d failed, %d to go. %s",
+			job.State, job.Stats.Successful, job.Stats.Failed, job.Stats.Incomplete, job.StatusMessage))
+	})
 	job, err := r.client.WaitJob(waiting, job)
+	stop()
 	switch {
 	case err != nil && ctx.Err() != nil:
 		// Not an error: after Ctrl-C nothing that depends on the job is applied, and hours of work should not be tainted.
@@ -124,6 +131,10 @@ func (r *batchJobResource) Read(ctx context.Context, req resource.ReadRequest, r
 		return
 	}
 	r.finishRead(ctx, state.refreshed(job), err, req.State.Raw, resp)
+}
+
+func (r *batchJobResource) find(ctx context.Context, in scope) ([]tftypes.Value, error) {
+	return findAs(ctx, &r.base, in, func(blank batchJobState, job ebb.BatchJob) (batchJobState, bool) { return blank.refreshed(job), true })
 }
 
 func (r *batchJobResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {

@@ -29,9 +29,9 @@ const (
 
 type deploymentResource struct{ base[deploymentState] }
 
-func newDeployedModelResource() resource.Resource {
+func newDeployedModelResource() managed {
 	return &deploymentResource{base[deploymentState]{
-		typeName: "ebb_deployed_model", schema: deploymentSchema(), checkName: ebb.KindDeployment.Check, validate: deploymentState.validate,
+		typeName: "ebb_deployed_model", schema: deploymentSchema(), kind: ebb.KindDeployment, validate: deploymentState.validate,
 	}}
 }
 
@@ -73,6 +73,12 @@ func (r *deploymentResource) Read(ctx context.Context, req resource.ReadRequest,
 		d, err := client.Get[ebb.DeployedModel](ctx, r.client, state.ID)
 		r.finishRead(ctx, state.refreshed(d), err, req.State.Raw, resp)
 	}
+}
+
+func (r *deploymentResource) find(ctx context.Context, in scope) ([]tftypes.Value, error) {
+	return findAs(ctx, &r.base, in, func(blank deploymentState, d ebb.DeployedModel) (deploymentState, bool) {
+		return blank.refreshed(d), true
+	})
 }
 
 func (r *deploymentResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
@@ -141,7 +147,12 @@ func changedFields(before, after ebb.Settings) (mask ebb.Mask) {
 func (r *deploymentResource) wait(ctx context.Context, op ebb.Operation, limit time.Duration) (ebb.Operation, error) {
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
+	stop := logProgress(waiting, r.client, op.Target, func(d ebb.DeployedModel) string {
+		count := fmt.Sprintf("%d of %d replicas ready", d.Status.AvailableReplicaCount, d.Status.TargetReplicaCount)
+		return strings.Join(append([]string{string(op.Verb) + ": " + cmp.Or(d.Status.Message, count)}, d.Status.Notes...), " ")
+	})
 	op, err := r.client.Wait(waiting, op)
+	stop()
 	if err == nil || op.Done {
 		return op, err
 	}
@@ -169,20 +180,5 @@ func (r *deploymentResource) finish(ctx context.Context, plan deploymentState, p
 	r.save(ctx, plan.refreshed(d), prior, state, diags)
 	if d.State == ebb.Deployed && d.Status.Message != "" {
 		diags.AddWarning("Partial deployment", fmt.Sprintf("%s is serving, and keeps trying for the rest: %s", d.Name, d.Status.Message))
-	}
-}
-
-// warnOfTwin points out what a killed apply may have left behind. It is never adopted: in a replacement the twin is
-// the live deployment, which Terraform is about to delete.
-func (r *deploymentResource) warnOfTwin(ctx context.Context, plan deploymentState, diags *diag.Diagnostics) {
-	wanted := plan.toAPI()
-	siblings, _ := client.List[ebb.DeployedModel](ctx, r.client, plan.Endpoint+"/deployedModels") // the deploy reports what matters
-	for _, d := range siblings {
-		if d.DisplayName == wanted.DisplayName && d.Model == wanted.Model && d.Machine() == wanted.Machine() && d.MaxClaim().Count > 0 {
-			diags.AddWarning("The endpoint has another deployment like this one", fmt.Sprintf(
-				"%s has the same display_name, model version and machine. That is expected if this one replaces it, or if you meant to have both. "+
-					"Otherwise an apply that was killed may have left it; undeploy it, or import it:\n\n  terraform import ebb_deployed_model.NAME %s", d.Name, d.Name))
-			return
-		}
 	}
 }

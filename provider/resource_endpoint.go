@@ -21,10 +21,10 @@ type endpointState struct {
 	URL              string               `tfsdk:"url"`
 }
 
-func newEndpointResource() resource.Resource {
+func newEndpointResource() managed {
 	r := &document[endpointState, ebb.Endpoint]{
 		base: base[endpointState]{
-			typeName: "ebb_endpoint", schema: endpointSchema(), checkName: ebb.KindEndpoint.Check,
+			typeName: "ebb_endpoint", schema: endpointSchema(), kind: ebb.KindEndpoint,
 			validate: func(e endpointState) ebb.Violations { return e.toAPI().Validate() },
 		},
 		toAPI:  endpointState.toAPI,

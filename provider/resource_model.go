@@ -63,10 +63,10 @@ type grpcProbeState struct {
 	Service string `tfsdk:"service"`
 }
 
-func newModelResource() resource.Resource {
+func newModelResource() managed {
 	r := &document[modelState, ebb.Model]{
 		base: base[modelState]{
-			typeName: "ebb_model", schema: modelSchema(), checkName: ebb.KindModel.Check,
+			typeName: "ebb_model", schema: modelSchema(), kind: ebb.KindModel,
 			validate: func(m modelState) ebb.Violations { return m.toAPI().Validate() },
 		},
 		toAPI: modelState.toAPI, fromAPI: modelFromAPI,

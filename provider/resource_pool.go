@@ -40,10 +40,10 @@ type pricesState struct {
 	Accelerators map[string]float64 `tfsdk:"accelerators"`
 }
 
-func newPoolResource() resource.Resource {
+func newPoolResource() managed {
 	r := &document[poolState, ebb.Pool]{
 		base: base[poolState]{
-			typeName: "ebb_pool", schema: poolSchema(), checkName: ebb.KindPool.Check,
+			typeName: "ebb_pool", schema: poolSchema(), kind: ebb.KindPool,
 			validate: func(p poolState) ebb.Violations { return p.toAPI().Validate() },
 		},
 		toAPI: poolState.toAPI, fromAPI: poolFromAPI,

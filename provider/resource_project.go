@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
@@ -14,10 +13,10 @@ type projectState struct {
 	DefaultPools []string `tfsdk:"default_pools"`
 }
 
-func newProjectResource() resource.Resource {
+func newProjectResource() managed {
 	return &document[projectState, ebb.Project]{
 		base: base[projectState]{
-			typeName: "ebb_project", schema: projectSchema(), checkName: ebb.KindProject.Check,
+			typeName: "ebb_project", schema: projectSchema(), kind: ebb.KindProject,
 			validate: func(p projectState) ebb.Violations { return p.toAPI().Validate() },
 		},
 		toAPI:   projectState.toAPI,

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -22,10 +21,10 @@ type quotaState struct {
 	PreemptibleGPUs  map[string]int `tfsdk:"preemptible_gpus"`
 }
 
-func newQuotaResource() resource.Resource {
+func newQuotaResource() managed {
 	r := &document[quotaState, ebb.Quota]{
 		base: base[quotaState]{
-			typeName: "ebb_quota", schema: quotaSchema(), checkName: checkQuotaName,
+			typeName: "ebb_quota", schema: quotaSchema(), kind: ebb.KindProject, suffix: "/quota",
 			validate: func(q quotaState) ebb.Violations { return q.toAPI().Validate() },
 		},
 		toAPI: quotaState.toAPI,
@@ -46,13 +45,6 @@ func newQuotaResource() resource.Resource {
 		}
 	}
 	return r
-}
-
-func checkQuotaName(name ebb.Name) error {
-	if name != ebb.QuotaName(name.Project()) {
-		return fmt.Errorf("%q is not a quota's name, which has the form %s", name, ebb.QuotaName("{project}"))
-	}
-	return ebb.KindProject.CheckID(name.Project())
 }
 
 func quotaSchema() schema.Schema {

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -29,9 +30,9 @@ type shareState struct {
 
 type splitResource struct{ base[splitState] }
 
-func newTrafficSplitResource() resource.Resource {
+func newTrafficSplitResource() managed {
 	return &splitResource{base[splitState]{
-		typeName: "ebb_traffic_split", schema: splitSchema(), checkName: ebb.KindEndpoint.Check,
+		typeName: "ebb_traffic_split", schema: splitSchema(), kind: ebb.KindEndpoint,
 		validate: func(s splitState) ebb.Violations { return s.toAPI("").Validate(s.Endpoint) },
 	}}
 }
@@ -57,6 +58,10 @@ func splitSchema() schema.Schema {
 
 func (s splitState) toAPI(owner string) ebb.TrafficSplit {
 	return ebb.TrafficSplit{Owner: owner, Targets: convertAll(s.Targets, func(t shareState) ebb.Share { return ebb.Share(t) })}
+}
+
+func splitFromAPI(e ebb.Endpoint) splitState {
+	return splitState{e.Name, e.Name, convertAll(e.Traffic.Targets, func(s ebb.Share) shareState { return shareState(s) })}
 }
 
 // privateState holds the token under which this instance manages the split.
@@ -112,9 +117,16 @@ func (r *splitResource) Read(ctx context.Context, req resource.ReadRequest, resp
 	position := func(t shareState) int {
 		return slices.IndexFunc(prior.Targets, func(p shareState) bool { return p.DeployedModel == t.DeployedModel })
 	}
-	targets := convertAll(endpoint.Traffic.Targets, func(s ebb.Share) shareState { return shareState(s) })
-	slices.SortStableFunc(targets, func(a, b shareState) int { return cmp.Compare(position(a), position(b)) })
-	r.finishRead(ctx, splitState{ID: prior.ID, Endpoint: prior.ID, Targets: targets}, err, req.State.Raw, resp)
+	split := splitFromAPI(endpoint)
+	slices.SortStableFunc(split.Targets, func(a, b shareState) int { return cmp.Compare(position(a), position(b)) })
+	r.finishRead(ctx, split, err, req.State.Raw, resp)
+}
+
+// find passes over an endpoint that needs no split: one that nothing manages, and that sends everything to one place.
+func (r *splitResource) find(ctx context.Context, in scope) ([]tftypes.Value, error) {
+	return findAs(ctx, &r.base, in, func(_ splitState, e ebb.Endpoint) (splitState, bool) {
+		return splitFromAPI(e), e.Traffic.Owner != "" || len(e.Traffic.Targets) > 1
+	})
 }
 
 func (r *splitResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
