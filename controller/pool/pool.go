@@ -96,6 +96,14 @@ type Sample struct {
 	// GPUDuty is the percentage of the time that they were busy, on average. It is unknown if GPUProblem is set.
 	GPUDuty    float64
 	GPUProblem string
+	// Exporter, if set, is where to read the use of GPUs that the pool cannot see itself.
+	Exporter *Exporter
+}
+
+// Exporter is a page of dcgm-exporter, with the labels of one replica's GPUs on it.
+type Exporter struct {
+	URL    string
+	Labels ebb.Labels
 }
 
 // Refusal is a pool's reason for not launching a replica.

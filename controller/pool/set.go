@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -33,16 +32,8 @@ var _ Pool = (*Set)(nil)
 // NewSet asks each pool which replicas it has. kinds must have the local one.
 func NewSet(ctx context.Context, kinds map[ebb.PoolKind]Pool) (*Set, error) {
 	s := &Set{kinds: kinds, owners: map[string]Pool{}}
-	for kind, p := range kinds {
-		ids, err := p.List(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("list the replicas of %s pools: %w", kind, err)
-		}
-		for _, id := range ids {
-			s.owners[id] = p
-		}
-	}
-	return s, nil
+	_, err := s.List(ctx)
+	return s, err
 }
 
 // owner returns the replica's pool. Any pool can answer for a replica that none has.
@@ -60,6 +51,9 @@ func (s *Set) Launch(ctx context.Context, spec Spec) error {
 	p := s.kinds[spec.Settings.Kind()]
 	if p == nil {
 		return Unfit("this controller cannot run %s pools", spec.Settings.Kind())
+	}
+	if spec.Machine.HasTPU() && spec.Settings.Kind() != ebb.PoolKubernetes {
+		return Unfit("only a kubernetes pool can have TPUs")
 	}
 	if s.owner(spec.Replaces) != p {
 		spec.Replaces = "" // only its quota can be handed over; the reconciler releases its place
@@ -86,11 +80,16 @@ func (s *Set) Release(ctx context.Context, id string) error {
 
 // List implements Pool.
 func (s *Set) List(ctx context.Context) (all []string, err error) {
-	for p := range maps.Values(s.kinds) {
+	for kind, p := range s.kinds {
 		ids, err := p.List(ctx)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("list the replicas of %s pools: %w", kind, err)
 		}
+		s.mu.Lock()
+		for _, id := range ids {
+			s.owners[id] = p // a pool that could not be reached at first finds replicas later
+		}
+		s.mu.Unlock()
 		all = append(all, ids...)
 	}
 	slices.Sort(all)

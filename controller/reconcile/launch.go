@@ -67,7 +67,7 @@ func (a *actor) admit(now time.Time, o order) (excess *ebb.Excess, err error) {
 		}
 		record := ebb.Replica{
 			Deployment: a.name, Pool: o.pool, Machine: d.Machine(), Preemptible: d.Preemptible() || settings.Preemptible(d.Machine()),
-			Version: o.version, HourlyPrice: settings.HourlyPrice(d.Machine()), Stage: ebb.Active, CreateTime: now,
+			Version: o.version, HourlyPrice: settings.HourlyPrice(d.Machine()), Cluster: settings.Cluster(), Stage: ebb.Active, CreateTime: now,
 		}
 		if o.replaces != nil && o.replaces.Preemptible == record.Preemptible {
 			record.Replaces = o.replaces.ID // and so needs no more quota than is held already

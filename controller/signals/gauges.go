@@ -1,6 +1,7 @@
 package signals
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -102,28 +103,41 @@ const dcgmUtilisation = "DCGM_FI_DEV_GPU_UTIL"
 
 // dcgm returns the mean over the replica's own GPUs.
 func (s source) dcgm() (float64, error) {
-	page, err := s.exporter()
-	if err != nil {
-		return 0, err
-	}
 	sample, err := s.sample()
-	if err != nil {
+	switch {
+	case err != nil:
 		return 0, err
-	}
-	if len(sample.GPUs) == 0 {
-		return 0, errors.New("the replica has no GPU")
+	case sample.Exporter != nil:
+		return s.utilisation(sample.Exporter.URL, sample.Exporter.Labels)
+	case len(sample.GPUs) == 0:
+		return 0, errors.New(cmp.Or(sample.GPUProblem, "the replica has no GPU"))
+	case s.exporterURL == "":
+		return 0, errors.New("the replica's pool has no dcgm_exporter_url")
 	}
 	total := 0.0
 	for _, uuid := range sample.GPUs {
-		found, err := page.find(dcgmUtilisation, ebb.Labels{"UUID": uuid})
+		busy, err := s.utilisation(s.exporterURL, ebb.Labels{"UUID": uuid}) // a GPU is listed once for each container that uses it
 		if err != nil {
 			return 0, err
 		}
-		// DCGM marks a field that it could not read with a huge number.
-		if found = slices.DeleteFunc(found, func(s series) bool { return s.value < 0 || s.value > 100 }); len(found) == 0 {
-			return 0, fmt.Errorf("the pool's dcgm-exporter has no %s for a replica's GPU", dcgmUtilisation)
-		}
-		total += mean(found) // a GPU is listed once for each container that uses it
+		total += busy
 	}
 	return total / float64(len(sample.GPUs)), nil
+}
+
+// utilisation returns the mean of an exporter's series with the labels.
+func (s source) utilisation(url string, labels ebb.Labels) (float64, error) {
+	page, err := s.exporter(url)
+	if err != nil {
+		return 0, err
+	}
+	found, err := page.find(dcgmUtilisation, labels)
+	if err != nil {
+		return 0, err
+	}
+	// DCGM marks a field that it could not read with a huge number.
+	if found = slices.DeleteFunc(found, func(s series) bool { return s.value < 0 || s.value > 100 }); len(found) == 0 {
+		return 0, fmt.Errorf("the pool's dcgm-exporter has no %s for a replica's GPU", dcgmUtilisation)
+	}
+	return mean(found), nil
 }

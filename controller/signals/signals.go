@@ -99,9 +99,11 @@ func gather(results ...result) (reading scaling.Reading) {
 
 // source is what can be read about one replica. Each part is fetched when a metric first needs it, and only once.
 type source struct {
-	sample   func() (pool.Sample, error)
-	page     func() (page, error)
-	exporter func() (page, error) // shared by the replicas that have the same one
+	sample func() (pool.Sample, error)
+	page   func() (page, error)
+	// exporter returns a page of dcgm-exporter, which the replicas that have the same one share.
+	exporter    func(url string) (page, error)
+	exporterURL string // its pool's
 }
 
 func (c *Collector) sources(ctx context.Context, q Query) []source {
@@ -111,19 +113,17 @@ func (c *Collector) sources(ctx context.Context, q Query) []source {
 			names = append(names, g.name)
 		}
 	}
-	exporters := map[string]func() (page, error){
-		"": func() (page, error) { return nil, errors.New("the replica's pool has no dcgm_exporter_url") },
+	var pages sync.Map
+	exporter := func(url string) (page, error) {
+		once, _ := pages.LoadOrStore(url, sync.OnceValues(func() (page, error) {
+			return fetch(ctx, c.exporters, "the pool's dcgm-exporter", url, []string{dcgmUtilisation})
+		}))
+		return once.(func() (page, error))()
 	}
 	sources := make([]source, len(q.Replicas))
 	for i, r := range q.Replicas {
-		url := r.Pool.DCGMExporterURL
-		if exporters[url] == nil {
-			exporters[url] = sync.OnceValues(func() (page, error) {
-				return fetch(ctx, c.exporters, "the pool's dcgm-exporter", url, []string{dcgmUtilisation})
-			})
-		}
 		sources[i] = source{
-			exporter: exporters[url],
+			exporter: exporter, exporterURL: r.Pool.DCGMExporterURL,
 			page: sync.OnceValues(func() (page, error) {
 				return fetch(ctx, c.replicas, "the server's "+r.MetricsRoute, "http://"+r.Address+r.MetricsRoute, names)
 			}),
@@ -157,7 +157,9 @@ func (s source) read(metric ebb.Metric) result {
 		return result{value: sample.CPU, cores: sample.Cores, err: err}
 	case ebb.MetricGPUDuty:
 		sample, err := s.sample()
-		if sample.GPUProblem != "" {
+		if sample.Exporter != nil {
+			return measured(s.dcgm())
+		} else if sample.GPUProblem != "" {
 			err = errors.New(sample.GPUProblem)
 		}
 		return measured(sample.GPUDuty, err)

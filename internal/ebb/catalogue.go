@@ -9,6 +9,13 @@ import (
 	"strings"
 )
 
+// The accelerator types of TPU machines.
+const (
+	TPUV5e = "TPU_V5_LITEPOD"
+	TPUV5p = "TPU_V5P"
+	TPUV6e = "TPU_V6E"
+)
+
 // catalogue holds Google's machine types for online prediction, and three small ones for laptops.
 var catalogue = func() map[string]Machine {
 	all := map[string]Machine{}
@@ -54,6 +61,18 @@ var catalogue = func() map[string]Machine {
 	perGPU("a3-ultragpu", "NVIDIA_H200_141GB", 28, 369, 8)
 	perGPU("a4-highgpu", "NVIDIA_B200", 28, 496, 8)
 	perGPU("a4x-highgpu", "NVIDIA_GB200", 35, 221, 4)
+
+	// Each is one host. Larger slices are several of these, which no replica spans.
+	tpu := func(name, chip string, chips int, topology string, cpus, gb float64) {
+		add(Machine{Type: fmt.Sprintf("%s-%dt", name, chips), VCPUs: cpus, MemoryGB: gb, GPUType: chip, GPUs: chips, TPUTopology: topology})
+	}
+	tpu("ct5lp-hightpu", TPUV5e, 1, "1x1", 24, 48)
+	tpu("ct5lp-hightpu", TPUV5e, 4, "2x2", 112, 192)
+	tpu("ct5lp-hightpu", TPUV5e, 8, "2x4", 224, 384)
+	tpu("ct5p-hightpu", TPUV5p, 4, "2x2x1", 208, 448)
+	tpu("ct6e-standard", TPUV6e, 1, "1x1", 44, 176)
+	tpu("ct6e-standard", TPUV6e, 4, "2x2", 180, 720)
+	tpu("ct6e-standard", TPUV6e, 8, "2x4", 180, 1440)
 	return all
 }()
 
@@ -79,7 +98,7 @@ func lookupMachine(name string) (Machine, error) {
 		return Machine{Type: name, VCPUs: cpus, MemoryGB: mb / 1024}, nil
 	}
 	if tpuMachine.MatchString(name) {
-		return Machine{}, fmt.Errorf("%.80q is a TPU machine: no pool has TPUs, and a replica cannot span hosts", name)
+		return Machine{}, fmt.Errorf("%.80q is not a single-host TPU machine: use ct5lp-hightpu or ct6e-standard with -1t, -4t or -8t, or ct5p-hightpu-4t", name)
 	}
 	family := name[:strings.LastIndexByte(name, '-')+1]
 	var sizes []string
@@ -102,7 +121,7 @@ func (m Machine) acceleratorCounts(gpuType string) (counts []int, offered string
 			counts = []int{m.GPUs}
 		}
 		return counts, m.GPUType
-	case strings.HasPrefix(m.Type, "custom-"):
+	case m.custom() && !strings.HasPrefix(gpuType, "TPU_"):
 		return []int{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16}, ""
 	case !strings.HasPrefix(m.Type, "n1-"):
 		return nil, "no accelerator"

@@ -146,6 +146,8 @@ func (d DeployedModel) Validate() Violations {
 	for _, m := range d.Scaling.Metrics {
 		if kind := m.Kind(); kind.NeedsGPU && d.Machine().GPUs == 0 {
 			v.Add("machine_spec", "has no accelerator, so it cannot scale on %s", kind.Keyword)
+		} else if kind.NeedsGPU && d.Machine().HasTPU() {
+			v.Add("machine_spec", "has TPUs, whose use is not measured, so it cannot scale on %s", kind.Keyword)
 		}
 	}
 	return v

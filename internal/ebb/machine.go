@@ -28,6 +28,8 @@ type Machine struct {
 	MemoryGB float64 `json:"memory_gb"`
 	GPUType  string  `json:"accelerator_type,omitempty"`
 	GPUs     int     `json:"accelerator_count,omitempty"`
+	// TPUTopology is set if those are TPU chips, which quota and prices count as they do GPUs.
+	TPUTopology string `json:"tpu_topology,omitempty"`
 	// GPUMillis is how many thousandths of its one GPU a replica is booked for. Zero means whole GPUs.
 	GPUMillis   int    `json:"gpu_millis,omitempty"`
 	Reservation string `json:"reservation,omitempty"`
@@ -38,6 +40,14 @@ const WholeGPU = 1000
 
 // GPUAmount returns how many GPUs a replica counts as, for quota and cost.
 func (m Machine) GPUAmount() float64 { return float64(m.GPUs*cmp.Or(m.GPUMillis, WholeGPU)) / WholeGPU }
+
+// HasGPU reports whether the machine has an accelerator that is not a TPU.
+func (m Machine) HasGPU() bool { return m.GPUs > 0 && !m.HasTPU() }
+
+// HasTPU reports whether the machine's accelerators are TPU chips.
+func (m Machine) HasTPU() bool { return m.TPUTopology != "" }
+
+func (m Machine) custom() bool { return strings.HasPrefix(m.Type, "custom-") }
 
 // Reserved reports whether the machine is to come from a reservation.
 func (m Machine) Reserved() bool { return m.Reservation != "" && m.Reservation != NoReservation }
@@ -84,7 +94,7 @@ func (s MachineSpec) Resolve() (Machine, Violations) {
 	case s.GPUShare == 0 || len(v) > 0:
 	case s.GPUShare < 0.01 || s.GPUShare > 1:
 		v.Add("gpu_share", "must be from 0.01 to 1, not %v", s.GPUShare)
-	case m.GPUs != 1:
+	case m.GPUs != 1 || m.HasTPU():
 		v.Add("", "gpu_share needs a machine with exactly one GPU")
 	default:
 		// Rounded down, so that three thirds fit.
@@ -115,6 +125,8 @@ func (s MachineSpec) resolveHardware() (Machine, Violations) {
 	counts, offered := m.acceleratorCounts(gpuType)
 	m.GPUType, m.GPUs = gpuType, cmp.Or(s.AcceleratorCount, m.GPUs, 1)
 	switch {
+	case len(counts) == 0 && strings.HasPrefix(gpuType, "TPU_") && !m.HasTPU():
+		v.addGiven("accelerator_type", "machine_type", "a TPU comes with its own machine type, such as ct5lp-hightpu-4t")
 	case len(counts) == 0:
 		v.addGiven("accelerator_type", "machine_type", "%s takes %s, not %s; for your own hardware use custom-VCPUS-MB",
 			m.Type, offered, gpuType)

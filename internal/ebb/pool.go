@@ -3,6 +3,7 @@ package ebb
 import (
 	"cmp"
 	"net/url"
+	"slices"
 )
 
 // BuiltInPool is the pool that exists without being declared. Declaring it changes its settings.
@@ -11,9 +12,10 @@ const BuiltInPool = "local"
 // Pool is a place where replicas run.
 type Pool struct {
 	Name Name `json:"name,omitempty" readOnly:"true"`
-	// At most one of these three is set. None means Local.
+	// At most one of these four is set. None means Local.
 	Hosts         *HostsPool         `json:"hosts,omitempty"`
 	ComputeEngine *ComputeEnginePool `json:"compute_engine,omitempty"`
+	Kubernetes    *KubernetesPool    `json:"kubernetes,omitempty"`
 	Local         *LocalPool         `json:"local,omitempty"`
 
 	// EvictIdleAfter lets a deploy or wake that finds the pool full take a scale-to-zero deployment to zero,
@@ -33,6 +35,7 @@ const (
 	PoolLocal         PoolKind = "local"
 	PoolHosts         PoolKind = "hosts"
 	PoolComputeEngine PoolKind = "compute_engine"
+	PoolKubernetes    PoolKind = "kubernetes"
 )
 
 // Kind returns the pool's kind.
@@ -42,6 +45,8 @@ func (p Pool) Kind() PoolKind {
 		return PoolHosts
 	case p.ComputeEngine != nil:
 		return PoolComputeEngine
+	case p.Kubernetes != nil:
+		return PoolKubernetes
 	}
 	return PoolLocal
 }
@@ -77,8 +82,9 @@ var gpuSelector = newPattern(`^([0-9]{1,3}|GPU-[A-Za-z0-9-]{1,64})$`)
 
 // Validate checks everything but the form of the name.
 func (p Pool) Validate() (v Violations) {
-	if (p.Local != nil && p.Kind() != PoolLocal) || (p.Hosts != nil && p.ComputeEngine != nil) {
-		v.Add(string(p.Kind()), "a pool takes only one of local, hosts and compute_engine")
+	given := []bool{p.Local != nil, p.Hosts != nil, p.ComputeEngine != nil, p.Kubernetes != nil}
+	if slices.Contains(given[slices.Index(given, true)+1:], true) {
+		v.Add(string(p.Kind()), "a pool takes only one of local, hosts, compute_engine and kubernetes")
 	}
 	if p.Name.ID() == BuiltInPool && p.Kind() != PoolLocal {
 		v.Add(string(p.Kind()), "the pool %q is the controller's own machine; choose another name", BuiltInPool)
@@ -88,6 +94,12 @@ func (p Pool) Validate() (v Violations) {
 	}
 	if p.ComputeEngine != nil {
 		v.Nest("compute_engine", p.ComputeEngine.validate())
+	}
+	if p.Kubernetes != nil {
+		v.Nest("kubernetes", p.Kubernetes.validate())
+		if p.DCGMExporterURL != "" {
+			v.Add("dcgm_exporter_url", "names one exporter, and a cluster has one on each node. Set kubernetes.dcgm_exporter")
+		}
 	}
 	v.Check("evict_idle_after", p.EvictIdleAfter.checkAtMost(MaxIdlePeriod))
 	if p.MaxReplicas < 0 {

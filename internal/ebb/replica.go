@@ -13,6 +13,8 @@ type Replica struct {
 	HourlyPrice float64 `json:"hourly_price,omitempty"` // the pool's, when the replica was asked for
 	// Version is a copy, because the deployment forgets a version before its last replica has drained.
 	Version ModelVersion `json:"version"`
+	// Cluster is where its Pod is, if it is one. Its pool may have moved since, or been deleted.
+	Cluster *Cluster `json:"cluster,omitempty"`
 	// Replaces is the stopped replica whose quota and place in the pool this one takes over.
 	Replaces string `json:"replaces,omitempty"`
 

@@ -83,7 +83,7 @@ func (s Scaling) MetricsOn(m Machine) []Metric {
 	metrics := slices.Clone(s.Metrics)
 	if len(metrics) == 0 {
 		metrics = []Metric{{Name: MetricCPU}}
-		if m.GPUs > 0 {
+		if m.HasGPU() {
 			metrics = append(metrics, Metric{Name: MetricGPUDuty})
 		}
 	}

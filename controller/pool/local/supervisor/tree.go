@@ -52,12 +52,18 @@ func (f Folder) CPUSeconds() (float64, error) {
 	}
 	total := reapedCPU(root)
 	for _, pid := range tree {
-		// One that ends meanwhile is counted through its parent next time.
-		if times, err := (&process.Process{Pid: int32(pid)}).Times(); err == nil {
-			total += times.User + times.System + reapedCPU(pid)
-		}
+		total += ProcessCPUSeconds(pid)
 	}
 	return total, nil
+}
+
+// ProcessCPUSeconds returns the CPU time of a process and of the children that it has waited for.
+func ProcessCPUSeconds(pid int) float64 {
+	times, err := (&process.Process{Pid: int32(pid)}).Times()
+	if err != nil {
+		return 0 // it has just ended, and is counted through its parent next time
+	}
+	return times.User + times.System + reapedCPU(pid)
 }
 
 // Sweep kills what is left of a job whose supervisor could not, and returns when none of it runs.

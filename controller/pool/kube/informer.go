@@ -1,0 +1,116 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+
+	core "k8s.io/api/core/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+)
+
+// query selects the objects that an informer follows.
+type query struct {
+	namespace, resource string
+	labels, fields      string
+}
+
+// informer keeps a copy of some objects. While the cluster cannot be reached, it keeps the last that it saw.
+type informer struct {
+	cache.Indexer
+	controller cache.Controller
+
+	mu     sync.Mutex    // guards err
+	err    error         // of the latest list, if that failed
+	failed chan struct{} // closed when one first does
+}
+
+// byNode is the index of Pods by the name of their node.
+const byNode = "node"
+
+// listThenWatch turns off the streamed first list, which retries a refused connection without telling anyone.
+type listThenWatch struct{ *cache.ListWatch }
+
+func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
+
+// newInformer returns one that calls changed, which may be nil, for one object at a time.
+func newInformer[T runtime.Object](c client, q query, kind T, changed func(object T, gone bool)) *informer {
+	i := &informer{failed: make(chan struct{})}
+	source := cache.NewFilteredListWatchFromClient(c.rest, q.resource, q.namespace, func(o *meta.ListOptions) {
+		o.LabelSelector, o.FieldSelector = q.labels, q.fields
+		if !o.Watch && o.ResourceVersion == "0" {
+			o.ResourceVersion = "" // a stale copy could lack a new Pod, which would be taken for gone
+		}
+	})
+	list, fail := source.ListWithContextFunc, sync.OnceFunc(func() { close(i.failed) })
+	source.ListWithContextFunc = func(ctx context.Context, o meta.ListOptions) (runtime.Object, error) {
+		objects, err := list(ctx, o)
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		if i.err = err; err != nil {
+			fail()
+		}
+		return objects, err
+	}
+	tell := func(object any, gone bool) {
+		if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = missed.Obj
+		}
+		if typed, ok := object.(T); ok && changed != nil {
+			changed(typed, gone)
+		}
+	}
+	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: listThenWatch{source}, ObjectType: kind, Transform: slim, Indexers: cache.Indexers{byNode: nodeOf},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(object any) { tell(object, false) },
+			UpdateFunc: func(_, object any) { tell(object, false) },
+			DeleteFunc: func(object any) { tell(object, true) },
+		},
+	})
+	i.Indexer, i.controller = store.(cache.Indexer), controller
+	return i
+}
+
+// slim drops most of what is never read, which is most of a Pod.
+func slim(object any) (any, error) {
+	if o, ok := object.(meta.Object); ok {
+		o.SetManagedFields(nil)
+	}
+	if pod, ok := object.(*core.Pod); ok {
+		pod.Spec = core.PodSpec{NodeName: pod.Spec.NodeName, ActiveDeadlineSeconds: pod.Spec.ActiveDeadlineSeconds}
+	}
+	return object, nil
+}
+
+func nodeOf(object any) ([]string, error) {
+	if pod, ok := object.(*core.Pod); ok {
+		return []string{pod.Spec.NodeName}, nil
+	}
+	return nil, nil
+}
+
+// synced is closed once the first list has been passed on.
+func (i *informer) synced() <-chan struct{} { return i.controller.HasSyncedChecker().Done() }
+
+var errSilent = errors.New("it has not answered")
+
+// await waits for the first list, unless that has failed.
+func (i *informer) await(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	select {
+	case <-i.synced():
+	case <-i.failed:
+	case <-ctx.Done():
+	}
+	if i.controller.HasSynced() {
+		return nil
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return cmp.Or(i.err, errSilent)
+}
