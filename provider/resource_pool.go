@@ -20,6 +20,7 @@ type poolState struct {
 	Local           *localPoolState         `tfsdk:"local"`
 	Hosts           *hostsPoolState         `tfsdk:"hosts"`
 	ComputeEngine   *computeEnginePoolState `tfsdk:"compute_engine"`
+	Kubernetes      *kubernetesPoolState    `tfsdk:"kubernetes"`
 	EvictIdleAfter  timetypes.GoDuration    `tfsdk:"evict_idle_after"`
 	MaxReplicas     int                     `tfsdk:"max_replicas"`
 	DCGMExporterURL string                  `tfsdk:"dcgm_exporter_url"`
@@ -59,7 +60,8 @@ func newPoolResource() managed {
 
 func poolSchema() schema.Schema {
 	return schema.Schema{
-		MarkdownDescription: "A place where replicas run: a share of the controller's machine, your own servers (`hosts`) or rented VMs (`compute_engine`). " +
+		MarkdownDescription: "A place where replicas run: a share of the controller's machine, your own servers (`hosts`), " +
+			"rented VMs (`compute_engine`) or a cluster (`kubernetes`). " +
 			"The pool `" + ebb.BuiltInPool + "` exists without being declared, and declaring it changes its settings. " +
 			"Changes apply to replicas that start afterwards.",
 		Attributes: attributes{
@@ -74,6 +76,7 @@ func poolSchema() schema.Schema {
 					ebb.MinLostAfter, ebb.DefaultLostAfter)),
 			}),
 			"compute_engine": computeEnginePoolAttribute(),
+			"kubernetes":     kubernetesPoolAttribute(),
 			"evict_idle_after": optionalPeriod("Lets a deploy or wake that finds the pool full take the longest-idle scale-to-zero deployment to zero, " +
 				"once that one has had no request for this long. Defaults to never."),
 			"max_replicas":      optionalCount("The pool's size. Defaults to no limit."),
@@ -91,6 +94,7 @@ func (p poolState) toAPI() ebb.Pool {
 		Name: ebb.KindPool.Name("", p.Name), EvictIdleAfter: toDuration(p.EvictIdleAfter),
 		Hosts:         convert(p.Hosts, func(h hostsPoolState) ebb.HostsPool { return ebb.HostsPool{LostAfter: toDuration(h.LostAfter)} }),
 		ComputeEngine: convert(p.ComputeEngine, computeEnginePoolState.toAPI),
+		Kubernetes:    convert(p.Kubernetes, kubernetesPoolState.toAPI),
 		Local:         (*ebb.LocalPool)(p.Local), MaxReplicas: p.MaxReplicas,
 		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*ebb.Prices)(p.HourlyPrices),
 	}
@@ -101,6 +105,7 @@ func poolFromAPI(p ebb.Pool) poolState {
 		ID: p.Name, Name: p.Name.ID(), EvictIdleAfter: fromDuration(p.EvictIdleAfter),
 		Hosts:         convert(p.Hosts, func(h ebb.HostsPool) hostsPoolState { return hostsPoolState{LostAfter: fromDuration(h.LostAfter)} }),
 		ComputeEngine: convert(p.ComputeEngine, computeEnginePoolFromAPI),
+		Kubernetes:    convert(p.Kubernetes, kubernetesPoolFromAPI),
 		Local:         (*localPoolState)(p.Local), MaxReplicas: p.MaxReplicas,
 		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*pricesState)(p.HourlyPrices),
 	}

@@ -74,8 +74,13 @@ func Must[T any](value T, err error) func(testing.TB) T {
 // Ebb returns the path of the ebb command, built from this checkout.
 func Ebb(t testing.TB) string {
 	t.Helper()
-	Must(buildEbb())(t)
-	return filepath.Join(binDir(), "ebb")
+	return Must(BuildEbb())(t)
+}
+
+// BuildEbb is Ebb for a TestMain.
+func BuildEbb() (string, error) {
+	_, err := buildEbb()
+	return filepath.Join(binDir(), "ebb"), err
 }
 
 // TestServer returns the path of the model server that misbehaves on request.

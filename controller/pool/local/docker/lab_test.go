@@ -3,8 +3,6 @@
 package docker_test
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -16,7 +14,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -25,23 +22,21 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gpu"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/pooltest"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/lab/images"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
 )
 
 const user, password = "ci", "registry-secret"
 
 var (
-	images = registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	stored = registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	// image runs testdata/server. It is in a registry that takes the credentials in DOCKER_CONFIG.
 	image string
 	// stalls holds a channel for each repository whose pulls hang until that is closed.
@@ -82,27 +77,13 @@ func serveRegistry(w http.ResponseWriter, r *http.Request) {
 		case <-r.Context().Done():
 		}
 	}
-	images.ServeHTTP(w, r)
+	stored.ServeHTTP(w, r)
 }
 
 // serverImage runs as a user other than root, and its program has the name that the example runs.
 var serverImage = sync.OnceValue(func() v1.Image {
-	program, err := os.ReadFile(os.Getenv("EBB_LAB_SERVER"))
-	check(err)
-	var files bytes.Buffer
-	archive := tar.NewWriter(&files)
-	check(archive.WriteHeader(&tar.Header{Name: "vllm", Mode: 0o755, Size: int64(len(program))}))
-	_, err = archive.Write(program)
-	check(err)
-	check(archive.Close())
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files.Bytes())), nil })
-	check(err)
-	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{Entrypoint: []string{"vllm"}, Cmd: []string{"default"}, User: "1000", Env: []string{"PATH=/", "NVIDIA_VISIBLE_DEVICES=all"}},
-	})
-	check(err)
-	img, err = mutate.AppendLayers(img, layer)
+	img, err := images.New(map[string]string{"vllm": os.Getenv("EBB_LAB_SERVER")},
+		v1.Config{Entrypoint: []string{"vllm"}, Cmd: []string{"default"}, User: "1000", Env: []string{"PATH=/", "NVIDIA_VISIBLE_DEVICES=all"}})
 	check(err)
 	return img
 })

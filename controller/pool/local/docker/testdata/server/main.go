@@ -3,6 +3,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"log"
@@ -11,6 +12,7 @@ import (
 	"os/signal"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -31,6 +33,9 @@ func main() {
 		os.Exit(3)
 	case "hog":
 		runtime.KeepAlive(bytes.Repeat([]byte{1}, 1<<30))
+	case "pause": // a Pod's first process
+		<-terminated
+		return
 	case "loopback":
 		address = "127.0.0.1" + address
 	case "stubborn":
@@ -57,6 +62,9 @@ func main() {
 	http.HandleFunc("GET /write", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, os.WriteFile(r.FormValue("file"), nil, 0o600))
 	})
+	var metrics atomic.Value
+	http.HandleFunc("GET /export", func(_ http.ResponseWriter, r *http.Request) { metrics.Store(r.FormValue("page")) })
+	http.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, cmp.Or(metrics.Load(), "")) })
 	http.HandleFunc("GET /log", func(_ http.ResponseWriter, r *http.Request) { fmt.Println(r.FormValue("line")) })
 	http.HandleFunc("GET /flood", func(http.ResponseWriter, *http.Request) {
 		fmt.Print(strings.Repeat(strings.Repeat("x", 1023)+"\n", 35<<10))

@@ -1,0 +1,23 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: ebb-controller, namespace: ebb-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: ebb-controller, namespace: ebb-models}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, create, delete, patch] # patch brings a flex-start deadline forward
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events] # why a probe fails, or a volume does not mount
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: ebb-controller, namespace: ebb-models}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ebb-controller}
+subjects: [{kind: ServiceAccount, name: ebb-controller, namespace: ebb-system}]
