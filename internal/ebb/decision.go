@@ -9,7 +9,7 @@ type Decision struct {
 	To     int       `json:"to"`
 	Reason string    `json:"reason"` // one sentence, with the arithmetic
 	Inputs []Input   `json:"inputs,omitempty"`
-	Limit  Limit     `json:"limit,omitempty" enum:"minimum,maximum,window,quota,capacity"`
+	Limit  Limit     `json:"limit,omitempty" enum:"minimum,maximum,schedule,window,quota,capacity"`
 	Notes  []string  `json:"notes,omitempty"`
 }
 
@@ -31,6 +31,7 @@ type Limit string
 const (
 	LimitMinimum  Limit = "minimum"
 	LimitMaximum  Limit = "maximum"
+	LimitSchedule Limit = "schedule"
 	LimitWindow   Limit = "window"
 	LimitQuota    Limit = "quota"
 	LimitCapacity Limit = "capacity"

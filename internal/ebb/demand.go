@@ -10,8 +10,8 @@ const (
 	DefaultMaxWait    = time.Second
 	LongestMaxWait    = time.Hour
 	DefaultMissBudget = 0.01
-	MinMissBudget     = 0.00001
-	MaxMissBudget     = 0.5
+	MinMissBudget     = 0.000001
+	MaxMissBudget     = 0.9
 )
 
 // Demand scales a deployment on the work that is offered at the gateway.
@@ -25,6 +25,15 @@ type Demand struct {
 func (d Demand) WithDefaults() Demand {
 	d.MaxWait, d.MissBudget = Duration(d.MaxWait.Or(DefaultMaxWait)), cmp.Or(d.MissBudget, DefaultMissBudget)
 	return d
+}
+
+func (d Demand) validate() (v Violations) {
+	v.Check("concurrency", checkRange(d.Concurrency, 1, MaxConcurrency))
+	v.Check("max_wait", d.MaxWait.checkAtMost(LongestMaxWait))
+	if b := d.WithDefaults().MissBudget; !(b >= MinMissBudget && b <= MaxMissBudget) {
+		v.Add("miss_budget", "must be a share from %f to %v, such as 0.01 for 1%%, not %v", MinMissBudget, MaxMissBudget, b)
+	}
+	return v
 }
 
 // MaxWait returns the longest wait for a slot that does not count as a miss, under either policy.
@@ -41,4 +50,12 @@ func (s Settings) Slots() int {
 		return s.Scaling.Demand.Concurrency
 	}
 	return s.MaxConcurrency
+}
+
+// ScalingWithinSlots returns the scaling settings, with the demand policy counting on no more slots than the gateway will fill.
+func (s Settings) ScalingWithinSlots() Scaling {
+	if d := s.Scaling.Demand; d != nil && s.Slots() < d.Concurrency {
+		s.Scaling.Demand = &Demand{s.Slots(), d.MaxWait, d.MissBudget}
+	}
+	return s.Scaling
 }

@@ -137,7 +137,8 @@ func (d DeployedModel) Validate() Violations {
 		switch s := d.Scaling; {
 		case d.namesSpec():
 			v.Add("autoscaling_spec", "cannot be set with automatic_resources, which have only a minimum and a maximum")
-		case len(s.Metrics) > 0 || s.RequiredReplicaCount != 0 || s.InitialReplicaCount != 0 || s.ScaleToZero != nil:
+		case len(s.Metrics) > 0 || s.RequiredReplicaCount != 0 || s.InitialReplicaCount != 0 || s.ScaleToZero != nil ||
+			s.Demand != nil || len(s.Schedules) > 0:
 			v.Add("scaling", "automatic resources have only a minimum and a maximum")
 		case s.Min() == 0:
 			v.Add("scaling.min_replica_count", "must be at least 1: automatic resources do not scale to zero")

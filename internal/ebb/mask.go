@@ -35,6 +35,8 @@ var mutable = map[string]func(to *Settings, from Settings){
 	"scaling.required_replica_count": func(to *Settings, from Settings) { to.Scaling.RequiredReplicaCount = from.Scaling.RequiredReplicaCount },
 	"scaling.initial_replica_count":  func(to *Settings, from Settings) { to.Scaling.InitialReplicaCount = from.Scaling.InitialReplicaCount },
 	"scaling.metrics":                func(to *Settings, from Settings) { to.Scaling.Metrics = from.Scaling.Metrics },
+	"scaling.demand":                 func(to *Settings, from Settings) { to.Scaling.Demand = from.Scaling.Demand },
+	"scaling.schedules":              func(to *Settings, from Settings) { to.Scaling.Schedules = from.Scaling.Schedules },
 	"scaling.scale_to_zero":          func(to *Settings, from Settings) { to.Scaling.ScaleToZero = from.Scaling.ScaleToZero },
 
 	"scaling.scale_to_zero.min_scaleup_period":    zeroPeriod(func(z *ScaleToZero) *Duration { return &z.MinScaleupPeriod }),

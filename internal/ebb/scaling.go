@@ -39,6 +39,7 @@ type Scaling struct {
 	InitialReplicaCount  int          `json:"initial_replica_count,omitempty"`  // what a wake starts; zero means 1
 	Metrics              []Metric     `json:"metrics,omitempty"`                // none means CPU and GPU at 60%
 	Demand               *Demand      `json:"demand,omitempty"`                 // in place of metrics
+	Schedules            []Schedule   `json:"schedules,omitempty"`              // the highest minimum in force applies
 	ScaleToZero          *ScaleToZero `json:"scale_to_zero,omitempty"`
 }
 
@@ -68,20 +69,28 @@ func (s Scaling) Required() int { return cmp.Or(s.RequiredReplicaCount, s.Min())
 func (s Scaling) Initial() int { return cmp.Or(s.InitialReplicaCount, 1) }
 
 // Zero returns the scale-to-zero settings with their defaults filled in.
+// The demand policy chooses the periods that are not set, so under it they stay zero.
 func (s Scaling) Zero() ScaleToZero {
 	var z ScaleToZero
 	if s.ScaleToZero != nil {
 		z = *s.ScaleToZero
 	}
-	z.MinScaleupPeriod = Duration(z.MinScaleupPeriod.Or(DefaultIdlePeriod))
-	z.IdleScaledownPeriod = Duration(z.IdleScaledownPeriod.Or(DefaultIdlePeriod))
+	z.MinScaleupPeriod = cmp.Or(z.MinScaleupPeriod, s.defaultPeriod())
+	z.IdleScaledownPeriod = cmp.Or(z.IdleScaledownPeriod, s.defaultPeriod())
 	return z
+}
+
+func (s Scaling) defaultPeriod() Duration {
+	if s.Demand != nil {
+		return 0
+	}
+	return Duration(DefaultIdlePeriod)
 }
 
 // MetricsOn returns the metrics that scale a deployment on this machine. Given ones replace the defaults.
 func (s Scaling) MetricsOn(m Machine) []Metric {
 	metrics := slices.Clone(s.Metrics)
-	if len(metrics) == 0 {
+	if len(metrics) == 0 && s.Demand == nil {
 		metrics = []Metric{{Name: MetricCPU}}
 		if m.HasGPU() {
 			metrics = append(metrics, Metric{Name: MetricGPUDuty})
@@ -112,6 +121,14 @@ func (s Scaling) Validate() (v Violations) {
 	} else if n < 0 || n > s.Max() {
 		v.addGiven("initial_replica_count", maximum, "must be from 1 to max_replica_count (%d), not %d", s.Max(), n)
 	}
+
+	if s.Demand != nil {
+		v.Nest("demand", s.Demand.validate())
+		if len(s.Metrics) > 0 {
+			v.addGiven("demand", "metrics", "cannot be set with metrics, whose place it takes")
+		}
+	}
+	v = append(v, s.validateSchedules()...)
 
 	if len(s.Metrics) > MaxMetrics {
 		v.Add("metrics", "has %d entries; the limit is %d", len(s.Metrics), MaxMetrics)
@@ -152,12 +169,16 @@ func (s Scaling) ValidateFloor(floor time.Duration) (v Violations) {
 // Only values that differ from their default go in, so that a release that adds a setting changes no hash.
 func (s Scaling) Hash() string {
 	z := s.Zero()
-	z.MinScaleupPeriod = unless(z.MinScaleupPeriod, Duration(DefaultIdlePeriod))
-	z.IdleScaledownPeriod = unless(z.IdleScaledownPeriod, Duration(DefaultIdlePeriod))
+	z.MinScaleupPeriod = unless(z.MinScaleupPeriod, s.defaultPeriod())
+	z.IdleScaledownPeriod = unless(z.IdleScaledownPeriod, s.defaultPeriod())
 	c := Scaling{
 		MaxReplicaCount:      unless(s.Max(), max(s.Min(), 1)),
 		RequiredReplicaCount: unless(s.Required(), s.Min()),
 		InitialReplicaCount:  unless(s.Initial(), 1),
+		Schedules:            canonicalSchedules(s.Schedules),
+	}
+	if d := s.Demand; d != nil {
+		c.Demand = &Demand{d.Concurrency, unless(d.MaxWait, Duration(DefaultMaxWait)), unless(d.MissBudget, DefaultMissBudget)}
 	}
 	if s.Min() != 1 {
 		c.MinReplicaCount = s.MinReplicaCount
