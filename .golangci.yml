@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 20m
-  build-tags: [llama, hosts]
+  build-tags: [postgres, llama, hosts]
 
 linters:
   default: standard

@@ -9,7 +9,7 @@ export CHECKPOINT_DISABLE := 1
 # The linter's cache holds absolute paths, so one that another checkout filled reports on files that are not these.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: build install demo test test-hosts test-llama bench lint cross docs
+.PHONY: build install demo test test-hosts test-postgres test-llama bench lint cross docs
 
 build:
 	$(BUILD) -o bin/ebb ./controller/cmd/ebb
@@ -40,6 +40,11 @@ test-hosts:
 	internal/lab/hosts.sh
 	internal/lab/docker.sh
 
+# The store's tests and the loop's on a real PostgreSQL in place of SQLite, and tests that stop and freeze one.
+test-postgres:
+	postgres=$$($(GET) postgres) && go run ./internal/rig/withpostgres "$$postgres" \
+		go test -tags postgres -count=1 -timeout 20m ./controller ./controller/store ./controller/reconcile
+
 # OpenAI's own client against the real llama-server, with a model that is generated on the spot.
 test-llama:
 	go test -tags llama -count=1 -timeout 20m ./internal/llamatest
@@ -49,7 +54,7 @@ bench:
 	@cd internal/bench && TRACES="$(abspath $(TRACES))" go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 20m
 
 lint:
-	go vet -tags hosts,llama ./...
+	go vet -tags postgres,hosts,llama ./...
 	lint=$$($(GET) golangci-lint) && "$$lint" run
 	terraform=$$($(GET) terraform) && "$$terraform" fmt -check -diff -recursive examples
 

@@ -16,7 +16,9 @@ import (
 // Config is what `ebb serve` is told.
 type Config struct {
 	DataDir DataDir
-	Listen  string
+	// DatabaseURL names a PostgreSQL database, and may hold a password. Without it, state is in SQLite in DataDir.
+	DatabaseURL string
+	Listen      string
 	// TLSCert and TLSKey are PEM files. Without them only loopback is served, unless BehindTLSProxy is set.
 	TLSCert, TLSKey string
 	BehindTLSProxy  bool

@@ -57,7 +57,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer listener.Close()
 
-	db, err := store.Open(ctx, cfg.DataDir.database())
+	db, err := cfg.DataDir.openStore(ctx, cfg.DatabaseURL)
 	if err != nil {
 		return err
 	}

@@ -230,7 +230,7 @@ func TestKilledReplicaIsReplaced(t *testing.T) {
 func TestResetTokenTakesEffectOnARunningController(t *testing.T) {
 	t.Parallel()
 	c := rigtest.Start(t)
-	rigtest.Must(exec.Command(rigtest.Ebb(t), "admin", "reset-token", "--data-dir", c.DataDir).Output())(t)
+	rigtest.Must(exec.Command(rigtest.Ebb(t), "admin", "reset-token", "--data-dir", c.DataDir, "--database-url", c.Database).Output())(t)
 	rigtest.Eventually(t, func() error {
 		if _, err := client.List[ebb.Pool](t.Context(), c.Client, "pools"); ebb.CodeOf(err) != ebb.Unauthenticated {
 			return fmt.Errorf("the old token gives %w", err)

@@ -14,7 +14,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 )
 
-// DataDir is the folder that holds all of a controller's state, or an agent's.
+// DataDir is the folder that holds an agent's state or a controller's, but for what is in PostgreSQL.
 type DataDir string
 
 // TokenFile returns the path of the admin token.
@@ -43,12 +43,28 @@ func (d DataDir) lock() (*os.File, error) {
 	return file, nil
 }
 
-// ResetAdminToken replaces the admin token. When it returns, a running controller accepts only the new one.
-func (d DataDir) ResetAdminToken(ctx context.Context) error {
-	if _, err := os.Stat(d.database()); err != nil {
-		return fmt.Errorf("%s is not a controller's data folder; give the one that `ebb serve` uses as --data-dir: %w", d, err)
+// openStore opens PostgreSQL if there is a URL, and otherwise the folder's own database.
+func (d DataDir) openStore(ctx context.Context, databaseURL string) (*store.Store, error) {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return nil, fmt.Errorf("create data folder: %w", err)
 	}
-	s, err := store.Open(ctx, d.database())
+	if databaseURL != "" {
+		return store.OpenPostgres(ctx, databaseURL, filepath.Join(string(d), store.BackupFolder))
+	}
+	return store.Open(ctx, d.database())
+}
+
+// openUsedStore is openStore for a command that should not take a mistyped folder for an empty one.
+func (d DataDir) openUsedStore(ctx context.Context, databaseURL string) (*store.Store, error) {
+	if _, err := os.Stat(d.database()); err != nil && databaseURL == "" {
+		return nil, fmt.Errorf("%s is not a controller's data folder; give the --data-dir or --database-url that `ebb serve` uses: %w", d, err)
+	}
+	return d.openStore(ctx, databaseURL)
+}
+
+// ResetAdminToken replaces the admin token. When it returns, a running controller accepts only the new one.
+func (d DataDir) ResetAdminToken(ctx context.Context, databaseURL string) error {
+	s, err := d.openUsedStore(ctx, databaseURL)
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func New(ctx context.Context, s *store.Store, tokenFile string) (*Authenticator,
 	a := &Authenticator{store: s}
 	err := a.refresh(ctx)
 	if ebb.CodeOf(err) == ebb.NotFound {
-		if err = ResetAdminToken(ctx, s, tokenFile); err == nil {
+		if err = s.Write(ctx, func(tx *store.Tx) error { return firstAdminToken(tx, tokenFile) }); err == nil {
 			err = a.refresh(ctx)
 		}
 	}
@@ -43,15 +43,25 @@ func New(ctx context.Context, s *store.Store, tokenFile string) (*Authenticator,
 
 // ResetAdminToken replaces the admin token, and writes the new one to tokenFile.
 func ResetAdminToken(ctx context.Context, s *store.Store, tokenFile string) error {
+	return s.Write(ctx, func(tx *store.Tx) error { return newAdminToken(tx, tokenFile) })
+}
+
+// firstAdminToken does nothing if a controller that started at the same moment came first.
+func firstAdminToken(tx *store.Tx, tokenFile string) error {
+	if _, found, err := store.Tokens.Find(tx, adminToken); err != nil || found {
+		return err
+	}
+	return newAdminToken(tx, tokenFile)
+}
+
+func newAdminToken(tx *store.Tx, tokenFile string) error {
 	token := "ebb_" + rand.Text()
 	hash := sha256.Sum256([]byte(token))
-	return s.Write(ctx, func(tx *store.Tx) error {
-		// The file comes first, so that the store never demands a token that nobody has.
-		if err := renameio.WriteFile(tokenFile, []byte(token+"\n"), 0o600, renameio.WithStaticPermissions(0o600)); err != nil {
-			return fmt.Errorf("write admin token: %w", err)
-		}
-		return store.Tokens.Put(tx, adminToken, store.Token{SHA256: hash[:]})
-	})
+	// The file comes first, so that the store never demands a token that nobody has.
+	if err := renameio.WriteFile(tokenFile, []byte(token+"\n"), 0o600, renameio.WithStaticPermissions(0o600)); err != nil {
+		return fmt.Errorf("write admin token: %w", err)
+	}
+	return store.Tokens.Put(tx, adminToken, store.Token{SHA256: hash[:]})
 }
 
 // Run follows changes that other processes make to the tokens, until ctx ends.

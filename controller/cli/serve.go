@@ -34,6 +34,7 @@ func serveCommand(version string) *cobra.Command {
 		},
 	}
 	addDataDirFlag(cmd, &cfg.DataDir)
+	addDatabaseFlag(cmd, &cfg.DatabaseURL)
 	addCacheFlag(cmd, &cfg.CacheGB)
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Listen, "listen", "127.0.0.1:8470", "the address to serve on; any but loopback needs TLS")

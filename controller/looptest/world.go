@@ -26,6 +26,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
 )
 
 // Here is where a World puts its resources.
@@ -44,6 +45,7 @@ type World struct {
 
 	t      *testing.T
 	dir    string
+	url    string       // of PostgreSQL, if the suite runs on it
 	offset atomic.Int64 // of the wall clock
 
 	mu      sync.Mutex
@@ -56,7 +58,7 @@ func Run(t *testing.T, test func(*testing.T, *World)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		w := &World{
-			Fake: &pooltest.Fake{StartTime: StartTime}, Tick: scaling.DefaultTick, t: t, dir: t.TempDir(),
+			Fake: &pooltest.Fake{StartTime: StartTime}, Tick: scaling.DefaultTick, t: t, dir: t.TempDir(), url: rigtest.SuiteDatabase(t),
 			signals: map[string]func(int) scaling.Reading{},
 		}
 		w.Start()
@@ -68,7 +70,7 @@ func Run(t *testing.T, test func(*testing.T, *World)) {
 
 // Start starts the controller on what the last one left.
 func (w *World) Start() {
-	db := Must(store.Open(w.t.Context(), filepath.Join(w.dir, "ebb.db")))(w)
+	db := Must(w.openStore())(w)
 	w.Metrics = prometheus.NewRegistry()
 	w.Gateway = gateway.New(gateway.Config{Authenticate: func(string) error { return nil }, Metrics: w.Metrics, Dial: w.Fake.Dial})
 	reconciler := Must(reconcile.Start(w.t.Context(), reconcile.Config{
@@ -77,6 +79,13 @@ func (w *World) Start() {
 		Tick: w.Tick, Window: scaling.DefaultWindow, Now: w.WallClock,
 	}))(w)
 	w.Service = &service.Service{Store: db, Reconciler: reconciler, Pool: w.Fake, Now: w.WallClock, MinIdlePeriod: ebb.MinIdlePeriod}
+}
+
+func (w *World) openStore() (*store.Store, error) {
+	if w.url != "" {
+		return store.OpenPostgres(w.t.Context(), w.url, w.dir)
+	}
+	return store.Open(w.t.Context(), filepath.Join(w.dir, "ebb.db"))
 }
 
 // Crash stops the controller wherever it is, and leaves the replicas running.

@@ -1,130 +1,137 @@
-// Package store keeps the controller's state in SQLite.
+// Package store keeps the controller's state in SQLite or PostgreSQL. The two differ only in their dialect.
 package store
 
 import (
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/url"
-	"os"
-	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // the driver
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-//go:embed migrations/*.sql
-var migrations embed.FS
+// queueLimit is how long a Write waits for the others of its process.
+const queueLimit = 30 * time.Second
 
 // Store is a database of resources. It is safe for concurrent use.
+// While the database is out of reach, its methods return ebb.Unavailable errors.
 type Store struct {
-	// SQLite takes one writer at a time. Queueing for a single connection is fair; its busy handler is not.
+	*database
+	epoch int64 // of the lease that fences each Write; zero is none
+}
+
+// database is what a Store shares with its fenced copies.
+type database struct {
+	dialect
 	writer, readers *sql.DB
+	// urgent renews the lease, and does not wait for a turn.
+	urgent *sql.DB
+	// turn is held for each Write. A queue here is fair; SQLite's busy handler is not.
+	turn chan struct{}
 
 	mu        sync.Mutex    // guards announced
 	announced chan struct{} // closed and replaced at each announcement
 }
 
-// Open opens the database at path, creating and migrating it as needed.
-func Open(ctx context.Context, path string) (*Store, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	// SQLite would create the file readable by all, and models may hold secrets in their environment.
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := os.WriteFile(path, nil, 0o600); err != nil {
-			return nil, fmt.Errorf("create database: %w", err)
-		}
-	}
-	dsn := (&url.URL{Scheme: "file", Path: path}).String() + "?_pragma=busy_timeout(10000)"
-	s := &Store{announced: make(chan struct{})}
-	if s.writer, err = sql.Open("sqlite", dsn+"&_pragma=journal_mode(wal)&_pragma=synchronous(full)&_txlock=immediate"); err != nil {
-		return nil, err
-	}
-	if s.readers, err = sql.Open("sqlite", dsn+"&_pragma=query_only(true)"); err != nil {
-		return nil, errors.Join(err, s.writer.Close())
-	}
-	s.writer.SetMaxOpenConns(1)
-	s.readers.SetMaxOpenConns(4)
-	s.readers.SetMaxIdleConns(4)
-	if err := s.migrate(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("open database %s: %w", path, err), s.Close())
-	}
-	return s, nil
+// dialect is all that differs between the databases.
+type dialect struct {
+	goose       goose.Dialect
+	read, write sql.TxOptions
+	// exclude keeps other processes' writes out until the transaction ends. It is empty where beginning does that.
+	exclude string
+	// now is the database's time, in milliseconds since 1970.
+	now string
+	// tables lists the tables of documents.
+	tables string
+	// silence is how long the database may take over one step. Zero is no limit.
+	silence time.Duration
+	// explain gives a driver's error its code.
+	explain func(error) error
 }
 
-func (s *Store) migrate(ctx context.Context) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	migrator, err := goose.NewProvider(goose.DialectSQLite3, s.writer, files)
-	if err != nil {
-		return err
-	}
-	current, latest, err := migrator.GetVersions(ctx)
-	if err != nil {
-		return err
-	}
-	if current > latest {
-		return fmt.Errorf("its format is version %d, and this ebb knows only up to %d; use the newer ebb that wrote it", current, latest)
-	}
-	_, err = migrator.Up(ctx)
-	return err
+func newStore(d dialect, writer, readers, urgent *sql.DB) *Store {
+	writer.SetMaxOpenConns(1)
+	urgent.SetMaxOpenConns(1)
+	readers.SetMaxOpenConns(4)
+	readers.SetMaxIdleConns(4)
+	return &Store{database: &database{
+		dialect: d, writer: writer, readers: readers, urgent: urgent, turn: make(chan struct{}, 1), announced: make(chan struct{}),
+	}}
 }
 
 // Close closes the database.
-func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.writer.Close()) }
-
-// Tx is one transaction.
-type Tx struct {
-	sql       *sql.Tx
-	announces bool
+func (s *Store) Close() error {
+	return errors.Join(s.readers.Close(), s.urgent.Close(), s.writer.Close())
 }
 
 // Read runs fn on a consistent snapshot.
 func (s *Store) Read(ctx context.Context, fn func(*Tx) error) error {
-	return s.transact(ctx, s.readers, fn)
+	return s.transact(ctx, s.readers, s.read, fn)
 }
 
-// Write runs fn alone, and commits unless fn fails. What it wrote is on disk when Write returns.
+// Write runs fn alone among all processes, and commits unless fn fails. What it wrote is on disk when Write returns.
+// After an ebb.Unavailable error it may have been committed or not. fn must not dawdle: see stallLimit.
 func (s *Store) Write(ctx context.Context, fn func(*Tx) error) error {
-	return s.transact(ctx, s.writer, fn)
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-time.After(queueLimit):
+		return ebb.Errorf(ebb.Unavailable, "the database is unavailable: earlier writes have taken over %s", queueLimit)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return s.transact(ctx, s.writer, s.write, func(tx *Tx) error {
+		if s.exclude != "" {
+			if _, err := tx.exec(s.exclude); err != nil {
+				return fmt.Errorf("wait for other writers: %w", err)
+			}
+		}
+		if err := tx.fence(s.epoch); err != nil {
+			return err
+		}
+		return fn(tx)
+	})
 }
 
-func (s *Store) transact(ctx context.Context, db *sql.DB, fn func(*Tx) error) error {
+func (d *database) transact(ctx context.Context, db *sql.DB, options sql.TxOptions, fn func(*Tx) error) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	// Once begun, a transaction runs to its end: cancelling a commit would leave the caller unsure of its result.
-	sqlTx, err := db.BeginTx(context.WithoutCancel(ctx), nil)
-	if err != nil {
-		return fmt.Errorf("begin transaction: %w", err)
+	tx := &Tx{dialect: &d.dialect, ctx: context.WithoutCancel(ctx)}
+	if d.silence > 0 {
+		var cancel context.CancelFunc
+		tx.ctx, cancel = context.WithCancel(tx.ctx)
+		defer cancel()
+		tx.watchdog = time.AfterFunc(d.silence, cancel)
+		defer tx.watchdog.Stop()
 	}
-	defer sqlTx.Rollback() //nolint:errcheck // it does nothing after a commit
+	if tx.sql, err = db.BeginTx(tx.ctx, &options); err != nil {
+		return tx.failure(err)
+	}
+	defer tx.sql.Rollback() //nolint:errcheck // it does nothing after a commit
 
-	tx := &Tx{sql: sqlTx}
 	if err := fn(tx); err != nil {
 		return err
 	}
-	if err := sqlTx.Commit(); err != nil {
-		return fmt.Errorf("commit: %w", err)
+	tx.step()
+	if err := tx.sql.Commit(); err != nil {
+		return fmt.Errorf("commit: %w", tx.failure(err))
 	}
 	if tx.announces {
-		s.mu.Lock()
-		close(s.announced)
-		s.announced = make(chan struct{})
-		s.mu.Unlock()
+		d.mu.Lock()
+		close(d.announced)
+		d.announced = make(chan struct{})
+		d.mu.Unlock()
 	}
 	return nil
 }
 
-// Announced returns a channel that is closed when an operation next finishes, or a batch job is submitted, cancelled or ends.
+// Announced returns a channel that is closed when this process next finishes an operation, or submits, cancels or ends a batch job.
 func (s *Store) Announced() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -3,9 +3,10 @@ package store
 import (
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
@@ -30,15 +31,14 @@ func (t Table[T]) Get(tx *Tx, name ebb.Name) (T, error) {
 
 // Find is Get for a document that may well be missing.
 func (t Table[T]) Find(tx *Tx, name ebb.Name) (value T, found bool, err error) {
-	var body []byte
-	err = tx.sql.QueryRow("SELECT body FROM "+t.table+" WHERE name = $1", name).Scan(&body)
-	if errors.Is(err, sql.ErrNoRows) {
+	if !storable(string(name)) {
 		return value, false, nil
 	}
-	if err == nil {
+	var body []byte
+	if found, err = tx.one([]any{&body}, "SELECT body FROM "+t.table+" WHERE name = $1", name); found && err == nil {
 		err = json.Unmarshal(body, &value)
 	}
-	return value, err == nil, t.wrap("read", name, err)
+	return value, found && err == nil, t.wrap("read", name, err)
 }
 
 // Create adds a document, or returns an ebb.AlreadyExists error.
@@ -55,7 +55,7 @@ func (t Table[T]) Create(tx *Tx, name ebb.Name, value T) error {
 func (t Table[T]) Put(tx *Tx, name ebb.Name, value T) error {
 	body, err := json.Marshal(value)
 	if err == nil {
-		_, err = tx.sql.Exec("INSERT INTO "+t.table+" (name, body) VALUES ($1, $2) "+
+		_, err = tx.exec("INSERT INTO "+t.table+" (name, body) VALUES ($1, $2) "+
 			"ON CONFLICT (name) DO UPDATE SET body = excluded.body", name, string(body))
 	}
 	return t.wrap("write", name, err)
@@ -75,7 +75,7 @@ func (t Table[T]) Update(tx *Tx, name ebb.Name, change func(*T) error) (T, error
 
 // Delete removes a document. A missing one is not an error.
 func (t Table[T]) Delete(tx *Tx, name ebb.Name) error {
-	_, err := tx.sql.Exec("DELETE FROM "+t.table+" WHERE name = $1", name)
+	_, err := tx.exec("DELETE FROM "+t.table+" WHERE name = $1", name)
 	return t.wrap("delete", name, err)
 }
 
@@ -89,7 +89,7 @@ func (t Table[T]) Remove(tx *Tx, name ebb.Name) error {
 
 // DeleteAll removes every document whose name starts with prefix.
 func (t Table[T]) DeleteAll(tx *Tx, prefix ebb.Name) error {
-	_, err := tx.sql.Exec("DELETE FROM "+t.table+" WHERE name >= $1 AND name < $2", prefix, prefix+last)
+	_, err := tx.exec("DELETE FROM "+t.table+" WHERE name >= $1 AND name < $2", prefix, prefix+last)
 	return t.wrap("delete", prefix, err)
 }
 
@@ -101,33 +101,27 @@ func (t Table[T]) List(tx *Tx, prefix ebb.Name) ([]T, error) {
 
 // Page is List in parts. The token is empty for the first part.
 func (t Table[T]) Page(tx *Tx, prefix ebb.Name, token string, size int) (page ebb.Page[T], err error) {
-	defer func() { err = t.wrap("list", prefix, err) }()
-	rows, err := tx.sql.Query("SELECT name, body FROM "+t.table+" WHERE name >= $1 AND name < $2 ORDER BY name LIMIT $3",
-		prefix+ebb.Name(token), prefix+last, size+1)
-	if err != nil {
-		return page, err
+	if !storable(token) {
+		return page, ebb.Invalid("page_token", "is not the next_page_token of a page")
 	}
-	defer rows.Close()
-
+	var name string
+	var body sql.RawBytes
 	page.Items = []T{}
-	for rows.Next() {
-		var name string
-		var body sql.RawBytes
-		if err := rows.Scan(&name, &body); err != nil {
-			return page, err
-		}
+	err = tx.each([]any{&name, &body}, func() error {
 		if len(page.Items) == size {
 			page.NextPageToken = name[len(prefix):]
-			break
+			return nil
 		}
 		var value T
-		if err := json.Unmarshal(body, &value); err != nil {
-			return page, err
-		}
+		err := json.Unmarshal(body, &value)
 		page.Items = append(page.Items, value)
-	}
-	return page, rows.Err()
+		return err
+	}, "SELECT name, body FROM "+t.table+" WHERE name >= $1 AND name < $2 ORDER BY name LIMIT $3", prefix+ebb.Name(token), prefix+last, size+1)
+	return page, t.wrap("list", prefix, err)
 }
+
+// storable reports whether PostgreSQL takes s as text.
+func storable(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
 
 func (t Table[T]) wrap(step string, name ebb.Name, err error) error {
 	if err == nil {

@@ -97,8 +97,8 @@ func (tx *Tx) AddDecision(deployment ebb.Name, d ebb.Decision) error {
 	// Numbered, not timed, so that the order survives a clock that stands still or steps back.
 	prefix := deployment + "/decisions/"
 	var latest int64
-	err := tx.sql.QueryRow("SELECT COALESCE(CAST(SUBSTR(MAX(name), $1) AS BIGINT), 0) FROM decisions WHERE name >= $2 AND name < $3",
-		len(prefix)+1, prefix, prefix+last).Scan(&latest)
+	_, err := tx.one([]any{&latest}, "SELECT COALESCE(CAST(SUBSTR(MAX(name), $1) AS BIGINT), 0) FROM decisions WHERE name >= $2 AND name < $3",
+		len(prefix)+1, prefix, prefix+last)
 	if err != nil {
 		return Decisions.wrap("number", prefix, err)
 	}

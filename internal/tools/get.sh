@@ -42,6 +42,8 @@ case ${1:-} in
   traefik | wrk) have "$1" || from_conda "$1" "$1" ;;
   # Debian keeps nginx off an ordinary user's PATH.
   nginx) PATH=$PATH:/usr/sbin && have nginx || from_conda nginx nginx ;;
+  # Debian keeps the server off PATH, in a folder for each version.
+  postgres) PATH=$PATH$(printf :%s /usr/lib/postgresql/*/bin) && have postgres || from_conda postgres postgresql ;;
   llama-server) have llama-server || from_conda llama-server 'llama.cpp=*=cpu*' ;;
-  *) echo "usage: $0 terraform|terraform-only|golangci-lint|tfplugindocs|traefik|wrk|nginx|llama-server" >&2; exit 2 ;;
+  *) echo "usage: $0 terraform|terraform-only|golangci-lint|tfplugindocs|traefik|wrk|nginx|postgres|llama-server" >&2; exit 2 ;;
 esac || { echo "Cannot find or install $1. Put it on PATH and try again." >&2; exit 1; }

@@ -1,2 +1,9 @@
 -- +goose Up
 CREATE TABLE gateways (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE installation (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE pool_records (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE restores (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+
+-- The one table that holds no documents, and that a backup leaves out. expires is in milliseconds since 1970.
+CREATE TABLE lease (epoch BIGINT PRIMARY KEY, holder TEXT NOT NULL, url TEXT NOT NULL, expires BIGINT NOT NULL);
+INSERT INTO lease VALUES (0, '', '', 0);

@@ -36,7 +36,9 @@ func Connect(t testing.TB, c rig.Credentials) *API {
 type Controller struct {
 	*API
 	DataDir string
-	Process *rig.Process
+	// Database is the URL that it gets as EBB_DATABASE_URL unless the test gives another: see SuiteDatabase.
+	Database string
+	Process  *rig.Process
 
 	env, flags []string
 	down       bool // stopped by the test
@@ -52,9 +54,10 @@ func Start(t testing.TB, flags ...string) *Controller {
 func StartWithEnv(t testing.TB, env []string, flags ...string) *Controller {
 	t.Helper()
 	c := &Controller{
-		DataDir: filepath.Join(t.TempDir(), "data"), env: env,
+		DataDir: filepath.Join(t.TempDir(), "data"), Database: SuiteDatabase(t),
 		flags: append([]string{"--scale-tick", "200ms", "--scale-window", "1s", "--min-idle-period", "100ms"}, flags...),
 	}
+	c.env = append([]string{"EBB_DATABASE_URL=" + c.Database}, env...)
 	c.serve(t, "127.0.0.1:0")
 	t.Cleanup(func() {
 		if c.Process.Stop(os.Interrupt) != nil || c.down {
