@@ -1,0 +1,26 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// operatorRoutes are for someone who looks after a deployment, and change none of its settings.
+func operatorRoutes(s *service.Service) []route {
+	kind := ebb.KindDeployment
+	return []route{
+		plain(http.MethodGet, place{kind, "/logs/follow"}, "FollowLogs", "Wait for the log lines that follow a cursor",
+			func(ctx context.Context, c call) (ebb.LogBatch, error) {
+				return s.FollowLogs(ctx, c.name, service.LogQuery{Cursor: c.paging.Token, Lines: c.lines, Replica: c.id, Wait: min(c.wait.Std(), maxWait)})
+			},
+			text("cursor", "The cursor of the previous reply. Without one, the last lines are returned at once.", func(c *call) *string { return &c.paging.Token }),
+			text("replica", "Only the replicas whose ID starts with this.", func(c *call) *string { return &c.id }),
+			duration("wait", "How long to wait for something new; at most 2m.", func(c *call) *ebb.Duration { return &c.wait }),
+			linesParam),
+		plain(http.MethodPost, place{kind, "/wake"}, "Wake", "Start a deployed model that is at zero, without waiting for it",
+			func(ctx context.Context, c call) (service.Empty, error) { return s.Wake(ctx, c.name, c.options) }),
+	}
+}
