@@ -63,7 +63,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer db.Close()
 
-	replicas, err := openPools(ctx, cfg)
+	replicas, err := openPools(ctx, cfg, db)
 	if err != nil {
 		return err
 	}

@@ -54,17 +54,20 @@ func (d DataDir) openStore(ctx context.Context, databaseURL string) (*store.Stor
 	return store.Open(ctx, d.database())
 }
 
-// openUsedStore is openStore for a command that should not take a mistyped folder for an empty one.
-func (d DataDir) openUsedStore(ctx context.Context, databaseURL string) (*store.Store, error) {
+// checkUsed keeps a command from taking a mistyped folder for an empty one.
+func (d DataDir) checkUsed(databaseURL string) error {
 	if _, err := os.Stat(d.database()); err != nil && databaseURL == "" {
-		return nil, fmt.Errorf("%s is not a controller's data folder; give the --data-dir or --database-url that `ebb serve` uses: %w", d, err)
+		return fmt.Errorf("%s is not a controller's data folder; give the --data-dir or --database-url that `ebb serve` uses: %w", d, err)
 	}
-	return d.openStore(ctx, databaseURL)
+	return nil
 }
 
 // ResetAdminToken replaces the admin token. When it returns, a running controller accepts only the new one.
 func (d DataDir) ResetAdminToken(ctx context.Context, databaseURL string) error {
-	s, err := d.openUsedStore(ctx, databaseURL)
+	if err := d.checkUsed(databaseURL); err != nil {
+		return err
+	}
+	s, err := d.openStore(ctx, databaseURL)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -37,13 +37,22 @@ func (p *pools) Fleet() *hosts.Fleet { return p.fleet }
 // Local implements service.Machines.
 func (p *pools) Local() *local.Host { return p.local }
 
-func openPools(ctx context.Context, cfg Config) (_ *pools, err error) {
-	p, dir := new(pools), string(cfg.DataDir)
+// openPools takes over what runs. The pools keep their records in db, but for the built-in one, which stays with its machine.
+func openPools(ctx context.Context, cfg Config, db *store.Store) (_ *pools, err error) {
+	p, records := new(pools), store.Records{Store: db, Log: cfg.Log}
 	defer func() {
 		if err != nil {
 			p.Close()
 		}
 	}()
+	installation, err := db.InstallationID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	search, err := store.View(ctx, db, func(tx *store.Tx) ([]ebb.ComputeEnginePool, error) { return cloudsToSearch(tx, cfg.Log) })
+	if err != nil {
+		return nil, err
+	}
 	machine, err := machineConfig(cfg.DataDir, cfg.Supervisor, cfg.CacheGB, cfg.Log)
 	if err != nil {
 		return nil, err
@@ -62,14 +71,14 @@ func openPools(ctx context.Context, cfg Config) (_ *pools, err error) {
 		cfg.Log.Info("serving agents", "address", listener.Addr(), "advertise_url", url)
 	}
 	p.fleet, err = hosts.Open(hosts.Config{
-		Dir: filepath.Join(dir, "hosts"), Listener: listener, URL: url, Binary: cfg.Supervisor[0], CapacityChanged: p.capacityChanged, Log: cfg.Log,
+		Records: records, Listener: listener, URL: url, Binary: cfg.Supervisor[0], CapacityChanged: p.capacityChanged, Log: cfg.Log,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open the hosts: %w", err)
 	}
 	p.closers = append(p.closers, p.fleet.Close)
 
-	cloud, err := gce.Open(gce.Config{Dir: filepath.Join(dir, "gce"), Fleet: p.fleet, Log: cfg.Log, Tick: cfg.ScaleTick})
+	cloud, err := gce.Open(gce.Config{Installation: installation, Records: records, Search: search, Fleet: p.fleet, Log: cfg.Log, Tick: cfg.ScaleTick})
 	if err != nil {
 		return nil, fmt.Errorf("open the Compute Engine pools: %w", err)
 	}
@@ -80,6 +89,22 @@ func openPools(ctx context.Context, cfg Config) (_ *pools, err error) {
 		ebb.PoolLocal: p.local, ebb.PoolHosts: hosts.Pool{Fleet: p.fleet}, ebb.PoolComputeEngine: cloud,
 	})
 	return p, err
+}
+
+// cloudsToSearch returns every Compute Engine pool while a restore awaits confirmation, and otherwise none.
+func cloudsToSearch(tx *store.Tx, log *slog.Logger) (clouds []ebb.ComputeEnginePool, err error) {
+	restore, err := tx.LatestRestore()
+	if err != nil || !restore.Pending() {
+		return nil, err
+	}
+	log.Warn("a backup was restored, so nothing without a record is removed; see `ebb restore status`, then run `ebb restore confirm`")
+	all, err := store.Pools.List(tx, "")
+	for _, p := range all {
+		if p.ComputeEngine != nil {
+			clouds = append(clouds, *p.ComputeEngine)
+		}
+	}
+	return clouds, err
 }
 
 // Close leaves the replicas running.

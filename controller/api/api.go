@@ -20,6 +20,11 @@ func New(s *service.Service, version string, log *slog.Logger) http.Handler {
 	for _, rt := range all {
 		mux.HandleFunc(rt.method+" "+rt.path(), func(w http.ResponseWriter, r *http.Request) {
 			reply, err := rt.serve(w, r)
+			if file, ok := reply.(download); ok && err == nil {
+				if err = file.send(w); err == nil {
+					return
+				}
+			}
 			if err != nil {
 				if ebb.CodeOf(err) == ebb.Internal && r.Context().Err() == nil {
 					log.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)

@@ -12,6 +12,9 @@ import (
 func describe(routes []route, version string) *huma.OpenAPI {
 	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
 	content := func(t reflect.Type) map[string]*huma.MediaType {
+		if t == reflect.TypeFor[download]() {
+			return map[string]*huma.MediaType{downloadType: {}}
+		}
 		return map[string]*huma.MediaType{"application/json": {Schema: schemas.Schema(t, true, "")}}
 	}
 	doc := &huma.OpenAPI{

@@ -20,6 +20,7 @@ func New(version string) *cobra.Command {
 		SilenceUsage: true,
 	}
 	root.AddCommand(serveCommand(version), agentCommand(version), hostsCommand(), adminCommand(), superviseCommand(), podCommand())
+	root.AddCommand(backupCommand(), restoreCommand())
 	return root
 }
 

@@ -15,14 +15,9 @@ import (
 	"encoding/hex"
 	"encoding/pem"
 	"errors"
-	"fmt"
-	"io/fs"
 	"net"
-	"os"
 	"sync"
 	"time"
-
-	"github.com/google/renameio/v2"
 )
 
 const (
@@ -47,30 +42,22 @@ type Authority struct {
 	own *tls.Certificate
 }
 
-// OpenAuthority loads the authority in file, or makes one there. Its certificates last for lifetime.
+// OpenAuthority takes what NewAuthority made. Its certificates last for lifetime.
 // The controller's own also names advertise, a host name or IP address, for clients such as curl.
-func OpenAuthority(file, advertise string, lifetime time.Duration) (*Authority, error) {
-	data, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		if data, err = newAuthority(); err == nil {
-			err = renameio.WriteFile(file, data, 0o600)
-		}
-	}
+func OpenAuthority(data []byte, advertise string, lifetime time.Duration) (*Authority, error) {
+	pair, err := tls.X509KeyPair(data, data)
 	if err != nil {
 		return nil, err
 	}
-	pair, err := tls.X509KeyPair(data, data)
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", file, err)
-	}
 	key, ok := pair.PrivateKey.(*ecdsa.PrivateKey)
 	if !ok {
-		return nil, fmt.Errorf("read %s: its key is not ECDSA", file)
+		return nil, errors.New("its key is not ECDSA")
 	}
 	return &Authority{cert: pair.Leaf, key: key, lifetime: lifetime, advertise: advertise}, nil
 }
 
-func newAuthority() ([]byte, error) {
+// NewAuthority returns the certificate and the private key of a new authority, in PEM.
+func NewAuthority() ([]byte, error) {
 	key, err := NewKey()
 	if err != nil {
 		return nil, err

@@ -102,38 +102,6 @@ func (r *Reconciler) adopt(ctx context.Context) error {
 	return nil
 }
 
-// reapOrphans stops the replicas that have no record, as after a lost or replaced database.
-func (r *Reconciler) reapOrphans(ctx context.Context) error {
-	running, err := r.cfg.Pool.List(ctx)
-	if err != nil {
-		return err
-	}
-	records, err := store.View(ctx, r.cfg.Store, func(tx *store.Tx) ([]ebb.Replica, error) { return store.Replicas.List(tx, "") })
-	if err != nil {
-		return err
-	}
-	owned := map[string]bool{}
-	for _, record := range records {
-		owned[record.ID] = true
-	}
-	for _, id := range running {
-		if owned[id] {
-			continue
-		}
-		r.cfg.Log.Warn("stopping a replica that has no owner", "replica", id)
-		r.wg.Go(func() {
-			retry(r.ctx, r.cfg.Log, "stop orphan", func() error {
-				if _, err := r.cfg.Pool.Stop(r.ctx, id, ebb.DefaultGracePeriod); err != nil {
-					return err
-				}
-				return r.cfg.Pool.Release(r.ctx, id)
-			})
-			r.CapacityChanged()
-		})
-	}
-	return nil
-}
-
 // Close stops reconciling. Replicas keep running.
 func (r *Reconciler) Close() {
 	r.mu.Lock()

@@ -57,8 +57,21 @@ func lockStatement(key int32, stall time.Duration) string {
 }
 
 // OpenPostgres opens the database at a postgres:// URL, creating and migrating its tables as needed.
-// It writes a backup into the folder backups before a migration. No error holds the password.
+// It writes a backup into the folder backups before a migration or a restore. No error holds the password.
 func OpenPostgres(ctx context.Context, url, backups string) (*Store, error) {
+	s, err := ConnectPostgres(url)
+	if err != nil {
+		return nil, err
+	}
+	s.backups = backups
+	if err := s.preparePostgres(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the database in PostgreSQL: %w", err), s.Close())
+	}
+	return s, nil
+}
+
+// ConnectPostgres is OpenPostgres without the migration, and so good only for Backup.
+func ConnectPostgres(url string) (*Store, error) {
 	cfg, err := parseURL(url)
 	if err != nil {
 		return nil, err
@@ -70,11 +83,7 @@ func OpenPostgres(ctx context.Context, url, backups string) (*Store, error) {
 		db.SetConnMaxLifetime(time.Minute) // so that none stays with a server that a failover has made a standby
 		return db
 	}
-	s := newStore(postgres(), connect(), connect(), connect())
-	if err := s.preparePostgres(ctx, backups); err != nil {
-		return nil, errors.Join(fmt.Errorf("open database %q on %s: %w", cfg.Database, cfg.Host, err), s.Close())
-	}
-	return s, nil
+	return newStore(postgres(), connect(), connect(), connect()), nil
 }
 
 // parseURL never quotes the URL: in a malformed one, there is no telling which part is the password.
@@ -98,7 +107,7 @@ func parseURL(url string) (*pgx.ConnConfig, error) {
 	return cfg, nil
 }
 
-func (s *Store) preparePostgres(ctx context.Context, backups string) error {
+func (s *Store) preparePostgres(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, migrationLimit)
 	defer cancel()
 	lock, err := s.urgent.BeginTx(ctx, nil)
@@ -109,7 +118,7 @@ func (s *Store) preparePostgres(ctx context.Context, backups string) error {
 	if _, err := lock.ExecContext(ctx, lockStatement(migrationLock, migrationLimit)); err != nil {
 		return explainPostgres(err)
 	}
-	if err := s.migrate(ctx, backups); err != nil {
+	if err := s.migrate(ctx); err != nil {
 		return err
 	}
 	// Range scans need names in byte order, which SQL cannot ask for in words that SQLite takes too.

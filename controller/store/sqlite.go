@@ -27,17 +27,19 @@ var sqlite = dialect{
 
 // Open opens the SQLite database at path, creating and migrating it as needed.
 func Open(ctx context.Context, path string) (*Store, error) {
-	s, err := connectSQLite(path)
+	s, err := Connect(path)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.migrate(ctx, filepath.Join(filepath.Dir(path), BackupFolder)); err != nil {
+	s.backups = filepath.Join(filepath.Dir(path), BackupFolder)
+	if err := s.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open database %s: %w", path, err), s.Close())
 	}
 	return s, nil
 }
 
-func connectSQLite(path string) (*Store, error) {
+// Connect is Open without the migration, and so good only for Backup.
+func Connect(path string) (*Store, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err

@@ -28,6 +28,7 @@ type Store struct {
 type database struct {
 	dialect
 	writer, readers *sql.DB
+	backups         string // the folder for those made before a migration or a restore
 	// urgent renews the lease, and does not wait for a turn.
 	urgent *sql.DB
 	// turn is held for each Write. A queue here is fair; SQLite's busy handler is not.

@@ -24,6 +24,13 @@ func (tx *Tx) step() {
 	}
 }
 
+// rest stops the database's clock until the next step, as the time until then is ours.
+func (tx *Tx) rest() {
+	if tx.watchdog != nil {
+		tx.watchdog.Stop()
+	}
+}
+
 func (tx *Tx) failure(err error) error {
 	if err != nil && tx.ctx.Err() != nil {
 		return ebb.Errorf(ebb.Unavailable, "the database is unavailable: no answer in %s", tx.dialect.silence)
@@ -53,6 +60,7 @@ func (tx *Tx) each(columns []any, fn func() error, query string, args ...any) er
 		if err := rows.Scan(columns...); err != nil {
 			return tx.failure(err)
 		}
+		tx.rest()
 		if err := fn(); err != nil {
 			return err
 		}

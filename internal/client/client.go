@@ -58,16 +58,20 @@ func New(address, token string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{address: address, token: strings.TrimSpace(token), http: retryablehttp.NewClient()}
+	c := &Client{address: address, token: strings.TrimSpace(token), http: retrying()}
 	if strings.ContainsFunc(c.token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("the token holds a space or a special character; give just the contents of admin-token")
 	}
-	c.http.Logger = nil
 	c.http.HTTPClient.Timeout = 2 * longPoll
-	// About seven seconds in all, which outlasts a restart of the controller.
-	c.http.RetryWaitMin, c.http.RetryWaitMax, c.http.RetryMax = 100*time.Millisecond, 2*time.Second, 7
-	c.http.ErrorHandler = retryablehttp.PassthroughErrorHandler
 	return c, nil
+}
+
+func retrying() *retryablehttp.Client {
+	c := retryablehttp.NewClient()
+	// About seven seconds in all, which outlasts a restart of the controller.
+	c.RetryWaitMin, c.RetryWaitMax, c.RetryMax = 100*time.Millisecond, 2*time.Second, 7
+	c.Logger, c.ErrorHandler = nil, retryablehttp.PassthroughErrorHandler
+	return c
 }
 
 // EndpointURL returns where an endpoint serves predictions.
@@ -97,10 +101,26 @@ func (call Call) with(key, value string) Call {
 
 // Do sends a call and decodes its reply.
 func Do[Reply any](ctx context.Context, c *Client, call Call) (reply Reply, err error) {
+	resp, err := c.send(ctx, call)
+	if err != nil {
+		return reply, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return reply, c.unreachable(ctx, err)
+	}
+	if resp.StatusCode == http.StatusOK && json.Unmarshal(body, &reply) == nil {
+		return reply, nil
+	}
+	return reply, c.refusal(resp, body)
+}
+
+func (c *Client) send(ctx context.Context, call Call) (_ *http.Response, err error) {
 	var body []byte
 	if call.Body != nil {
 		if body, err = json.Marshal(call.Body); err != nil {
-			return reply, err
+			return nil, err
 		}
 	}
 	if call.Method != http.MethodGet && !call.Query.Has("request_id") {
@@ -109,32 +129,33 @@ func Do[Reply any](ctx context.Context, c *Client, call Call) (reply Reply, err 
 	target := c.address + (&url.URL{Path: "/ebb/v1/" + string(call.Path), RawQuery: call.Query.Encode()}).String()
 	req, err := retryablehttp.NewRequestWithContext(ctx, call.Method, target, bytes.NewReader(body))
 	if err != nil {
-		return reply, err
+		return nil, err
 	}
 	req.Header.Set("Authorization", "Bearer "+c.token)
 	req.Header.Set("Content-Type", "application/json")
 
 	resp, err := c.http.Do(req)
-	if err == nil {
-		defer resp.Body.Close()
-		body, err = io.ReadAll(resp.Body)
-	}
-	if ctx.Err() != nil && err != nil {
-		return reply, context.Cause(ctx)
-	}
 	if err != nil {
-		if wrapped, ok := errors.AsType[*url.Error](err); ok {
-			err = wrapped.Err
-		}
-		return reply, ebb.Errorf(ebb.Unavailable, "cannot reach the controller at %s: %v. Is `ebb serve` running there?", c.address, err)
+		return nil, c.unreachable(ctx, err)
 	}
-	if resp.StatusCode == http.StatusOK && json.Unmarshal(body, &reply) == nil {
-		return reply, nil
+	return resp, nil
+}
+
+func (c *Client) unreachable(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	return ebb.Errorf(ebb.Unavailable, "cannot reach the controller at %s: %v. Is `ebb serve` running there?", c.address, err)
+}
+
+func (c *Client) refusal(resp *http.Response, body []byte) error {
 	var failure ebb.ErrorReply
 	if json.Unmarshal(body, &failure) == nil && failure.Error != nil && failure.Error.Code != "" {
-		return reply, failure.Error
+		return failure.Error
 	}
 	// Never NotFound: a proxy's 404 must not make Terraform forget a resource.
-	return reply, ebb.Errorf(ebb.Unavailable, "%s did not answer as an Ebb controller does: %s %.200q", c.address, resp.Status, body)
+	return ebb.Errorf(ebb.Unavailable, "%s did not answer as an Ebb controller does: %s %.200q", c.address, resp.Status, body)
 }

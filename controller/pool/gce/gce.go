@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -41,7 +40,12 @@ type Fleet interface {
 
 // Config sets up a Pool.
 type Config struct {
-	Dir   string // holds the controller's identity and a file for each replica
+	// Installation is the ID, of at least 12 characters, that marks the VMs as ours.
+	Installation string
+	Records      pool.Records // take a document for each replica, and the zones in use
+	// Search has these pools' zones swept too, because after a restore the records may lack some that are in use.
+	Search []ebb.ComputeEnginePool
+
 	Fleet Fleet
 	Log   *slog.Logger
 	// Tick is how often each VM is looked at. Back-offs and sweeps are multiples of it. Zero is 15 s.
@@ -69,20 +73,17 @@ type Pool struct {
 
 var _ pool.Pool = (*Pool)(nil)
 
-// Open takes over the replicas that an earlier Pool left in cfg.Dir. It waits for no call to Google, and if no VM was
+// Open takes over the replicas that an earlier Pool left in cfg.Records. It waits for no call to Google, and if no VM was
 // asked for lately, makes none. Close it before the Fleet.
 func Open(cfg Config) (*Pool, error) {
 	if cfg.Tick <= 0 {
 		cfg.Tick = defaultTick
 	}
-	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
-		return nil, err
-	}
-	owner, err := loadOwner(cfg.Dir)
+	owner, err := loadOwner(cfg)
 	if err != nil {
 		return nil, err
 	}
-	records, err := loadRecords(cfg.Dir)
+	records, err := loadRecords(cfg.Records)
 	if err != nil {
 		return nil, err
 	}

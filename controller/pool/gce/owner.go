@@ -1,11 +1,9 @@
 package gce
 
 import (
-	"crypto/rand"
-	"errors"
+	"context"
+	"encoding/json"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +11,7 @@ import (
 
 	"google.golang.org/api/compute/v1"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -25,16 +24,11 @@ const (
 
 // owner is the controller's identity, and where it may have VMs.
 type owner struct {
-	path string
-	id   string
+	records pool.Records
+	id      string
 
-	mu   sync.Mutex // guards uses, and the file
+	mu   sync.Mutex // guards uses, and their document
 	uses []use
-}
-
-type ownerFile struct {
-	ID   string `json:"id"`
-	Uses []use  `json:"uses"`
 }
 
 // use is when a VM was last asked for in a zone.
@@ -43,17 +37,23 @@ type use struct {
 	Time time.Time `json:"time"`
 }
 
-// loadOwner makes an identity if there is none. It is saved with its first use.
-func loadOwner(dir string) (*owner, error) {
-	path := filepath.Join(dir, "owner.json")
-	file, err := load[ownerFile](path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		file.ID = strings.ToLower(rand.Text()[:12])
-	case err != nil:
-		return nil, fmt.Errorf("read %s: %w. Restore it, or delete it and then the VMs labelled %s", path, err, ControllerLabel)
+func loadOwner(cfg Config) (*owner, error) {
+	o := &owner{records: cfg.Records, id: cfg.Installation[:12]} // a VM's name has room for no more
+	found, err := cfg.Records.Load(context.Background(), zonesName)
+	if len(found) > 0 {
+		err = json.Unmarshal(found[0], &o.uses)
 	}
-	return &owner{path: path, id: file.ID, uses: file.Uses}, nil
+	if err != nil {
+		return nil, fmt.Errorf("read the zones in use: %w", err)
+	}
+	for _, settings := range cfg.Search {
+		for _, zone := range settings.Zones {
+			if err := o.enter(location{settings.Project, zone}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return o, nil
 }
 
 func (o *owner) prefix() string { return "ebb-" + o.id + "-" }
@@ -84,7 +84,7 @@ func (o *owner) change(fn func([]use) []use) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.uses = fn(o.uses)
-	return save(o.path, ownerFile{o.id, o.uses})
+	return save(o.records, zonesName, o.uses)
 }
 
 func (o *owner) used() []use {

@@ -1,21 +1,17 @@
 package gce
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
 	"time"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 )
 
-const recordSuffix = ".replica.json"
+// The names of the records.
+const zonesName, replicaPrefix = "gce/zones", "gce/replicas/"
 
 // record is what outlives the controller of a replica. It holds no join token.
 type record struct {
@@ -48,45 +44,30 @@ type vm struct {
 	Operation string    `json:"operation,omitempty"` // the create, until it is known to be done
 }
 
-func loadRecords(dir string) (records []record, err error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range entries {
-		if !strings.HasSuffix(entry.Name(), recordSuffix) {
-			continue
-		}
-		path := filepath.Join(dir, entry.Name())
-		rec, err := load[record](path)
+func loadRecords(from pool.Records) (records []record, err error) {
+	documents, err := from.Load(context.Background(), replicaPrefix)
+	for _, data := range documents {
+		var rec record
+		err := json.Unmarshal(data, &rec)
 		if err == nil && rec.Spec.Settings.ComputeEngine == nil {
 			err = errors.New("it names no Compute Engine pool")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("read %s: %w. Delete it, and its VM will be swept and replaced", path, err)
+			return nil, fmt.Errorf("read the record of replica %s: %w. Restore a backup", rec.Spec.ID, err)
 		}
 		records = append(records, rec)
 	}
-	return records, nil
+	return records, err
 }
 
-func load[T any](path string) (value T, err error) {
-	data, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(data, &value)
-	}
-	return value, err
-}
-
-func save[T any](path string, value T) error {
+// save is not cut short by Close: what a call to Google has just done should be on record.
+func save[T any](to pool.Records, name string, value T) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path)))
+	return to.Put(context.Background(), name, data)
 }
-
-func (r *replica) path() string { return filepath.Join(r.cfg.Dir, r.order.ID+recordSuffix) }
 
 func (r *replica) snapshot() record {
 	r.mu.Lock()
@@ -102,7 +83,7 @@ func (r *replica) update(change func(*record)) error {
 		return nil
 	}
 	change(&r.record)
-	if err := save(r.path(), r.record); err != nil {
+	if err := save(r.cfg.Records, replicaPrefix+r.order.ID, r.record); err != nil {
 		return fmt.Errorf("record replica %s: %w", r.order.ID, err)
 	}
 	return nil
@@ -118,7 +99,7 @@ func (r *replica) note(change func(*record)) {
 func (r *replica) erase() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := os.Remove(r.path()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := r.cfg.Records.Delete(context.Background(), replicaPrefix+r.order.ID); err != nil {
 		return err
 	}
 	r.erased = true

@@ -31,7 +31,7 @@ type replica struct {
 	gone  chan struct{} // closed when it has exited and its VM is gone
 	stuck chan error    // offers each failure of a delete to a Stop that is waiting
 
-	mu     sync.Mutex // guards what follows, and the file
+	mu     sync.Mutex // guards what follows, and its document
 	record record
 	erased bool
 }

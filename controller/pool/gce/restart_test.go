@@ -7,8 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -20,16 +18,17 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/gce"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/gce/gcetest"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/hosts"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/pooltest"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
 )
 
-// doomed stands between a pool and the world, and kills it just before or after one of its calls: its folder is
-// copied as it is at that moment, and nothing that it does later has any effect.
+// doomed stands between a pool and the world, and kills it just before or after one of its calls: its records are
+// copied as they are at that moment, and nothing that it does later has any effect.
 type doomed struct {
 	*fleet
 	w     *world
-	saved string
+	saved *pooltest.Records
 	died  context.CancelFunc
 
 	mu    sync.Mutex
@@ -42,9 +41,7 @@ func (d *doomed) step() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.steps--; d.steps == 0 {
-		if err := os.CopyFS(d.saved, os.DirFS(d.w.cfg.Dir)); err != nil {
-			d.w.t.Error(err)
-		}
+		d.saved = d.w.records.Copy()
 		d.died()
 	}
 	return d.steps > 0
@@ -82,7 +79,7 @@ func (d *doomed) Forget(name string) error {
 func (w *world) killAt(step int) (killed, stopping bool) {
 	alive, died := context.WithCancel(w.t.Context())
 	defer died()
-	d, plain := &doomed{fleet: w.fleet, w: w, saved: w.t.TempDir(), died: died, steps: step}, w.cfg
+	d, plain := &doomed{fleet: w.fleet, w: w, died: died, steps: step}, w.cfg
 	w.Close()
 	w.cfg.Fleet, w.cfg.Transport = d, d
 	w.open()
@@ -102,7 +99,7 @@ func (w *world) killAt(step int) (killed, stopping bool) {
 	}
 	w.Close()
 	w.cfg = plain
-	w.cfg.Dir = d.saved
+	w.cfg.Records = d.saved
 	w.open()
 	return true, stopping
 }
@@ -172,21 +169,39 @@ func TestSweepRemovesOrphansAndNothingElse(t *testing.T) {
 	})
 }
 
-func TestDamagedRecordIsNamedAndItsVMSweptOnceItIsDeleted(t *testing.T) {
+func TestAVMFromAfterTheBackupStaysUntilTheRestoreIsConfirmed(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.run("a")
+		backup := w.records.Copy() // which knows of no zone
+		vm := w.run("a")
 		w.Close()
-		file := rigtest.Must(filepath.Glob(filepath.Join(w.cfg.Dir, "a.*")))(w.t)[0]
-		w.must(os.Truncate(file, 10))
-		_, err := gce.Open(w.cfg)
-		rigtest.Contains(w.t, fmt.Sprint(err), file, "Delete it")
-
-		w.must(os.Remove(file))
+		w.records.Restore(backup)
+		w.cfg.Search = []ebb.ComputeEnginePool{*gcetest.Pool()}
 		w.open()
+		w.pass(time.Hour)
+		w.wantVMs(1)
+		rigtest.Contains(w.t, fmt.Sprint(w.records.Spared()), "[vm "+vm.Name+"]")
+
+		w.records.Confirm()
+		w.pass(5 * time.Minute)
 		w.wantVMs(0)
 		if len(w.fleet.hosts) > 0 || len(w.fleet.Places()) > 0 {
 			w.t.Errorf("the fleet has %v and %v", w.fleet.hosts, w.fleet.Places())
 		}
+	})
+}
+
+func TestADeposedPoolNeitherRentsNorSweepsItsSuccessorsVMs(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.run("a")
+		next := *w
+		next.cfg.Records = w.records.Copy()
+		w.records.Fail(errors.New("deposed"))
+		next.open()
+		defer next.Close()
+		next.run("b")
+		rigtest.Contains(w.t, fmt.Sprint(w.Launch(w.t.Context(), spec("c"))), "deposed")
+		w.pass(time.Hour)
+		w.wantVMs(2)
 	})
 }
 
@@ -210,7 +225,7 @@ func TestCloudIsCalledOnlyWhileThePoolIsInUse(t *testing.T) {
 	})
 }
 
-func TestCreateIsOnDiskBeforeItIsSentButItsTokenIsNot(t *testing.T) {
+func TestCreateIsRecordedBeforeItIsSentButItsTokenIsNot(t *testing.T) {
 	simulate(t, func(w *world) {
 		held := make(chan struct{})
 		w.intercept(func(gcetest.Call) gcetest.Fault {
@@ -219,13 +234,7 @@ func TestCreateIsOnDiskBeforeItIsSentButItsTokenIsNot(t *testing.T) {
 		})
 		w.launch("a")
 		w.pass(0)
-		var saved string
-		for _, file := range rigtest.Must(filepath.Glob(filepath.Join(w.cfg.Dir, "*")))(w.t) {
-			saved += string(rigtest.Must(os.ReadFile(file))(w.t))
-			if mode := rigtest.Must(os.Stat(file))(w.t).Mode(); mode != 0o600 {
-				w.t.Errorf("%s has mode %v", file, mode)
-			}
-		}
+		saved := w.records.String()
 		close(held)
 		w.pass(0)
 

@@ -23,6 +23,8 @@ import (
 )
 
 const (
+	installation = "abcdefghijklmnopqrstuvwxyz"
+
 	tick     = 15 * time.Second
 	bootTime = 40 * time.Second // from a VM's start to its agent's joining
 )
@@ -109,18 +111,21 @@ func (f *fleet) boot(instance compute.Instance, _ []string) (func() string, func
 // world is a pool on a fake clock, in a cloud that is in memory.
 type world struct {
 	*gce.Pool
-	t     *testing.T
-	cfg   gce.Config
-	cloud *gcetest.Server
-	fleet *fleet
+	t       *testing.T
+	cfg     gce.Config
+	records *pooltest.Records
+	cloud   *gcetest.Server
+	fleet   *fleet
 }
 
 func simulate(t *testing.T, test func(*world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, fleet: &fleet{hosts: map[string]*host{}, tokens: map[string]*host{}}}
+		w := &world{t: t, records: new(pooltest.Records), fleet: &fleet{hosts: map[string]*host{}, tokens: map[string]*host{}}}
 		w.cloud = gcetest.New(t, w.fleet.boot)
-		w.cfg = gce.Config{Dir: t.TempDir(), Fleet: w.fleet, Transport: w.cloud, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+		w.cfg = gce.Config{
+			Installation: installation, Records: w.records, Fleet: w.fleet, Transport: w.cloud, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		}
 		w.open()
 		t.Cleanup(func() {
 			w.Close()

@@ -3,6 +3,8 @@ package gce
 import (
 	"sync"
 	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 const (
@@ -42,6 +44,12 @@ func (p *Pool) sweep(u use) {
 		// A VM is recorded before it is asked for, so one that was listed and has no record now will never have one.
 		orphan := vm{location: u.location, Name: instance.Name}
 		if !p.owner.owns(instance) || p.accountsFor(instance.Labels[ReplicaLabel], orphan) {
+			continue
+		}
+		if may, err := p.cfg.Records.MayRemove(p.ctx, ebb.Stray{Kind: ebb.StrayVM, ID: orphan.Name, Where: u.Project + "/" + u.Zone}); !may {
+			if err != nil && p.ctx.Err() == nil {
+				log.Warn("cannot delete an orphaned VM", "vm", orphan.Name, "error", err)
+			}
 			continue
 		}
 		log.Warn("deleting a VM that no replica owns", "vm", orphan.Name)

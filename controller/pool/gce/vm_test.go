@@ -34,11 +34,12 @@ type site struct {
 	fleet    *hosts.Fleet
 	settings *ebb.ComputeEnginePool
 
-	dir, address, binary string
+	records         pooltest.Records
+	address, binary string
 }
 
 func openSite(t *testing.T, binary string) *site {
-	s := &site{t: t, cloud: gcetest.Start(t), settings: gcetest.Pool(), dir: t.TempDir(), address: "127.0.0.1:0", binary: binary}
+	s := &site{t: t, cloud: gcetest.Start(t), settings: gcetest.Pool(), address: "127.0.0.1:0", binary: binary}
 	s.open()
 	t.Cleanup(s.close)
 	return s
@@ -49,10 +50,10 @@ func (s *site) open() {
 	s.address = listener.Addr().String()
 	log := slog.New(slog.NewTextHandler(s.t.Output(), nil))
 	s.fleet = rigtest.Must(hosts.Open(hosts.Config{
-		Dir: filepath.Join(s.dir, "hosts"), Listener: listener, URL: "https://" + s.address, Binary: s.binary, Log: log,
+		Records: &s.records, Listener: listener, URL: "https://" + s.address, Binary: s.binary, Log: log,
 	}))(s.t)
 	s.Pool = rigtest.Must(gce.Open(gce.Config{
-		Dir: filepath.Join(s.dir, "gce"), Fleet: s.fleet, Log: log, Tick: 200 * time.Millisecond, Transport: s.cloud,
+		Installation: installation, Records: &s.records, Fleet: s.fleet, Log: log, Tick: 200 * time.Millisecond, Transport: s.cloud,
 	}))(s.t)
 }
 

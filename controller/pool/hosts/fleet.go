@@ -13,20 +13,19 @@ import (
 	"maps"
 	"net"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pki"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // Config sets up a Fleet.
 type Config struct {
-	Dir string // holds the certificate authority and a file for each host
+	Records pool.Records // take the certificate authority and a document for each host
 	// Listener is the plain TCP port for agents, which the Fleet closes. With none, no host can join or report.
 	Listener net.Listener
 	URL      string // how agents reach Listener: https://HOST:PORT
@@ -54,17 +53,14 @@ type Fleet struct {
 	changed  chan struct{} // closed and replaced when a host comes online or is forgotten
 }
 
-// Open takes over the hosts and replicas that an earlier Fleet left in cfg.Dir, as that one last saw them.
+// Open takes over the hosts and replicas that an earlier Fleet left in cfg.Records, as that one last saw them.
 func Open(cfg Config) (*Fleet, error) {
-	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
-		return nil, err
-	}
 	advertised, err := url.Parse(cfg.URL)
 	if err != nil {
 		return nil, err
 	}
 	f := &Fleet{cfg: cfg, hosts: map[string]*host{}, replicas: map[string]*replica{}, changed: make(chan struct{})}
-	f.authority, err = pki.OpenAuthority(filepath.Join(cfg.Dir, "authority.pem"), advertised.Hostname(), cmp.Or(cfg.CertificateLifetime, pki.DefaultLifetime))
+	f.authority, err = openAuthority(cfg.Records, advertised.Hostname(), cmp.Or(cfg.CertificateLifetime, pki.DefaultLifetime))
 	if err != nil {
 		return nil, fmt.Errorf("open the hosts' certificate authority: %w", err)
 	}

@@ -34,11 +34,12 @@ type host struct {
 	strays    map[string]bool // what runs there and should not; true while it is being reaped
 	failing   bool            // the latest launch did not reach it
 	forgotten bool
+	queued    bool // a save is waiting to begin
 
 	wake chan struct{} // has tend look again
 	stop context.CancelFunc
 
-	saving sync.Mutex // guards saved, and the file
+	saving sync.Mutex // guards saved, and the document
 	saved  []byte
 }
 
@@ -226,25 +227,6 @@ func (f *Fleet) startChores(h *host) {
 			})
 		}
 	}
-}
-
-// reap ends a replica that was given up or never confirmed. No request reaches it, so it gets no grace.
-func (f *Fleet) reap(h *host, l *link, id string) {
-	_, err := call(f.ctx, l, stopAllowance, wire.Stop, wire.Order{ID: id})
-	var report wire.Report
-	if err == nil {
-		report, err = call(f.ctx, l, stopAllowance, wire.Release, wire.Order{ID: id})
-	}
-	if err == nil {
-		f.heed(h, report)
-		f.cfg.Log.Info("removed a stray replica", "host", h.Name, "replica", id)
-		defer f.capacityChanged()
-	} else if l.ctx.Err() == nil {
-		f.cfg.Log.Warn("cannot remove a stray replica", "host", h.Name, "replica", id, "error", err)
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(h.strays, id)
 }
 
 // refusal says why the host takes no replica now, or is nil.

@@ -161,7 +161,7 @@ func (f *Fleet) report(r *http.Request, report wire.Report) (welcome wire.Welcom
 	h := f.hosts[name]
 	if h == nil || h.forgotten || !bytes.Equal(h.PublicKey, cert.RawSubjectPublicKeyInfo) {
 		f.mu.Unlock()
-		return welcome, ebb.Errorf(ebb.Unauthenticated, "host %q was removed or replaced. To join again, give a new token from `ebb hosts token`", name)
+		return welcome, f.turnAway(name, address, report)
 	}
 	fresh := h.state() != ebb.HostOnline || h.boot != report.Boot
 	if h.Lost = false; h.link == nil || h.Address != address {

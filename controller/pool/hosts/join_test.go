@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -44,13 +45,14 @@ func TestTokenJoinsOneMachineOnceAndOnlyItsHashIsKept(t *testing.T) {
 	spare := f.machine("one")
 	first := f.join("one")
 	secret := first.cfg.JoinToken[strings.LastIndex(first.cfg.JoinToken, ".")+1:]
-	for _, dir := range []string{f.cfg.Dir, first.cfg.Dir} {
-		for _, entry := range rigtest.Must(os.ReadDir(dir))(t) {
-			path := filepath.Join(dir, entry.Name())
-			if data, _ := os.ReadFile(path); strings.Contains(string(data), secret) { // a temporary file may be gone by now
-				t.Errorf("%s holds the token", path)
-			}
-		}
+	kept := f.records.String()
+	rigtest.Contains(t, kept, `"name":"one"`)
+	for _, entry := range rigtest.Must(os.ReadDir(first.cfg.Dir))(t) {
+		data, _ := os.ReadFile(filepath.Join(first.cfg.Dir, entry.Name())) // a temporary file may be gone by now
+		kept += string(data)
+	}
+	if strings.Contains(kept, secret) {
+		t.Errorf("the token is in %s", kept)
 	}
 
 	copied, late := f.machine("two"), f.machine("three")
@@ -93,9 +95,9 @@ func TestAgentObeysOnlyTheController(t *testing.T) {
 	f.join("one")
 	f.run("a")
 	_, neighbour := f.join("two").credentials()
-	authority, _ := os.ReadFile(filepath.Join(f.cfg.Dir, "authority.pem"))
+	authority, _ := pem.Decode([]byte(rigtest.Must(f.Download())(t).Authority))
 	withChain := *neighbour
-	withChain.Certificate = append([][]byte{neighbour.Certificate[0]}, rigtest.Must(tls.X509KeyPair(authority, authority))(t).Certificate...)
+	withChain.Certificate = [][]byte{neighbour.Certificate[0], authority.Bytes}
 
 	for name, certs := range map[string][]tls.Certificate{"none": nil, "a host's": {*neighbour}, "a host's whole chain": {withChain}} {
 		peer := wire.Peer{URL: "https://" + f.host("one").Address, Client: wire.NewClient(&tls.Config{InsecureSkipVerify: true, Certificates: certs})}

@@ -2,23 +2,19 @@ package hosts
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
-
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pki"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-const recordSuffix = ".json"
+// The names of the records.
+const authorityName, hostPrefix = "hosts/authority", "hosts/hosts/"
 
 // record is what outlives the controller of a host.
 type record struct {
@@ -52,8 +48,8 @@ type placement struct {
 	Abandoned bool `json:"abandoned,omitempty"`
 }
 
-// file is a host's file. It has the statuses too, so that a restart can route before any agent has reported.
-type file struct {
+// document is all that is kept of a host. It has the statuses too, so that a restart can route before any agent has reported.
+type document struct {
 	record
 	Replicas map[string]savedReplica `json:"replicas,omitempty"`
 }
@@ -63,25 +59,37 @@ type savedReplica struct {
 	Status pool.Status `json:"status"`
 }
 
+// openAuthority makes the authority at the first start.
+func openAuthority(records pool.Records, advertise string, lifetime time.Duration) (*pki.Authority, error) {
+	ctx := context.Background()
+	found, err := records.Load(ctx, authorityName)
+	if err != nil {
+		return nil, err
+	}
+	var pem []byte
+	if len(found) > 0 {
+		err = json.Unmarshal(found[0], &pem)
+	} else if pem, err = pki.NewAuthority(); err == nil {
+		data, _ := json.Marshal(pem) // bytes always encode
+		err = records.Put(ctx, authorityName, data)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return pki.OpenAuthority(pem, advertise, lifetime)
+}
+
 func (f *Fleet) load() error {
-	entries, err := os.ReadDir(f.cfg.Dir)
+	documents, err := f.cfg.Records.Load(f.ctx, hostPrefix)
 	if err != nil {
 		return err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, entry := range entries {
-		if !strings.HasSuffix(entry.Name(), recordSuffix) {
-			continue
-		}
-		var saved file
-		path := filepath.Join(f.cfg.Dir, entry.Name())
-		data, err := os.ReadFile(path)
-		if err == nil {
-			err = json.Unmarshal(data, &saved)
-		}
-		if err != nil {
-			return fmt.Errorf("read %s: %w. Restore it, or delete it and join that host again", path, err)
+	for _, data := range documents {
+		var saved document
+		if err := json.Unmarshal(data, &saved); err != nil {
+			return fmt.Errorf("read the record of host %q: %w. Restore a backup", saved.Name, err)
 		}
 		h := f.add(saved.record)
 		h.saved = data
@@ -99,13 +107,14 @@ func (f *Fleet) load() error {
 	return nil
 }
 
-// save brings a host's file up to date. It takes f.mu.
+// save brings a host's document up to date. It takes f.mu.
 func (f *Fleet) save(h *host) error {
 	h.saving.Lock()
 	defer h.saving.Unlock()
 
 	f.mu.Lock()
-	now := file{h.record, map[string]savedReplica{}}
+	h.queued = false
+	now := document{h.record, map[string]savedReplica{}}
 	for id, r := range h.replicas {
 		now.Replicas[id] = savedReplica{r.placement, r.feed.Status()}
 	}
@@ -113,14 +122,13 @@ func (f *Fleet) save(h *host) error {
 	forgotten, current := h.forgotten, f.hosts[h.Name] == h
 	f.mu.Unlock()
 
-	path := filepath.Join(f.cfg.Dir, now.Name+recordSuffix)
 	switch {
 	case err != nil || !current:
 		return err
 	case f.ctx.Err() != nil:
 		return ebb.Errorf(ebb.Unavailable, "the controller is shutting down")
 	case forgotten:
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := f.cfg.Records.Delete(f.ctx, hostPrefix+now.Name); err != nil {
 			return err
 		}
 		f.mu.Lock()
@@ -129,7 +137,8 @@ func (f *Fleet) save(h *host) error {
 		h.stop()
 		f.announce()
 	case !bytes.Equal(data, h.saved):
-		if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(f.cfg.Dir)); err != nil {
+		h.saved = nil // a write that fails may have worked
+		if err := f.cfg.Records.Put(f.ctx, hostPrefix+now.Name, data); err != nil {
 			return fmt.Errorf("record host %q: %w", now.Name, err)
 		}
 		h.saved = data
@@ -139,6 +148,14 @@ func (f *Fleet) save(h *host) error {
 
 // saveOrLog is for changes that hold whether or not they are saved. The host's next report tries again.
 func (f *Fleet) saveOrLog(h *host) {
+	// A save that is still waiting will take this change along, so reports do not pile up behind a stalled database.
+	f.mu.Lock()
+	queued := h.queued
+	h.queued = true
+	f.mu.Unlock()
+	if queued {
+		return
+	}
 	if err := f.save(h); err != nil && f.ctx.Err() == nil {
 		f.cfg.Log.Error("cannot save a host", "host", h.Name, "error", err)
 	}

@@ -45,9 +45,10 @@ func listen(t *testing.T, address string) (listener net.Listener) {
 // fleet is the controller's side, which a test can stop and start.
 type fleet struct {
 	hosts.Pool
-	t     *testing.T
-	cfg   hosts.Config
-	freed atomic.Int64 // calls of CapacityChanged
+	t       *testing.T
+	cfg     hosts.Config
+	records pooltest.Records
+	freed   atomic.Int64 // calls of CapacityChanged
 }
 
 func open(t *testing.T) *fleet {
@@ -58,7 +59,7 @@ func open(t *testing.T) *fleet {
 func openWith(t *testing.T, cfg hosts.Config) *fleet {
 	t.Helper()
 	f := &fleet{t: t, cfg: cfg}
-	f.cfg.Dir, f.cfg.Log, f.cfg.CapacityChanged = t.TempDir(), slog.New(slog.NewTextHandler(t.Output(), nil)), func() { f.freed.Add(1) }
+	f.cfg.Records, f.cfg.Log, f.cfg.CapacityChanged = &f.records, slog.New(slog.NewTextHandler(t.Output(), nil)), func() { f.freed.Add(1) }
 	f.cfg.Binary, f.cfg.Listener = rigtest.TestServer(t), listen(t, rigtest.FreeAddress(t))
 	f.cfg.URL = "https://" + f.cfg.Listener.Addr().String()
 	f.Fleet = rigtest.Must(hosts.Open(f.cfg))(t)

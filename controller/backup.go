@@ -1,0 +1,49 @@
+package controller
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+)
+
+// Backup streams the state to w, whether or not controllers are running. It migrates nothing, so a new release can
+// back up what an old one still uses.
+func (d DataDir) Backup(ctx context.Context, databaseURL string, w io.Writer) (err error) {
+	var s *store.Store
+	if databaseURL != "" {
+		s, err = store.ConnectPostgres(databaseURL)
+	} else if err = d.checkUsed(databaseURL); err == nil {
+		s, err = store.Connect(d.database())
+	}
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	return s.Backup(ctx, w)
+}
+
+// Restored is the result of a Restore.
+type Restored struct {
+	store.Restored
+	TokenWorks bool // the folder's admin token is the backup's
+}
+
+// Restore puts a backup in place of the state, whether or not controllers are running.
+func (d DataDir) Restore(ctx context.Context, databaseURL string, backup io.Reader, replace bool) (result Restored, err error) {
+	s, err := d.openStore(ctx, databaseURL)
+	if err != nil {
+		return result, err
+	}
+	defer s.Close()
+	if result.Restored, err = s.Restore(ctx, backup, replace); err != nil {
+		return result, err
+	}
+	if tokens, err := auth.New(ctx, s, d.TokenFile()); err == nil {
+		token, _ := os.ReadFile(d.TokenFile()) // a missing one does not work
+		result.TokenWorks = tokens.Check("Bearer "+string(token)) == nil
+	}
+	return result, nil
+}
