@@ -57,3 +57,15 @@ func TestRequestThatIsStillHeldAtShutdownIsToldToComeBack(t *testing.T) {
 		rigtest.Contains(t, string(rigtest.Must(io.ReadAll(conn))(t)), "503", "Retry-After", "shutting down")
 	})
 }
+
+func TestUnusedConnectionDoesNotDelayShutdown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, shutDown := context.WithCancel(t.Context())
+		conn, start := send(ctx, t, ""), time.Now()
+		shutDown()
+		rigtest.Must(io.ReadAll(conn))(t)
+		if took := time.Since(start); took > 0 {
+			t.Errorf("it was closed after %s", took)
+		}
+	})
+}
