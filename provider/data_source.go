@@ -3,7 +3,6 @@ package provider
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -137,7 +136,12 @@ func (t resourceType) undeclared(ctx context.Context, name ebb.Name) tftypes.Val
 // terraformOnly are the attributes of which the controller knows nothing.
 var terraformOnly = []string{"timeouts", "recreate_on_expiry"}
 
-var sentenceOnReplacing = regexp.MustCompile(` [A-Z][a-z ]+ replaces the (resource|deployment)\.`)
+// forReading drops the sentence of a description that says what a change replaces.
+func forReading(doc string) string {
+	return strings.TrimSpace(strings.Join(slices.DeleteFunc(strings.SplitAfter(doc, ". "), func(sentence string) bool {
+		return strings.Contains(sentence, " replaces the resource.") || strings.Contains(sentence, " replaces the deployment.")
+	}), ""))
+}
 
 // readOnly returns a resource's attributes as a data source's results.
 func readOnly(fields attributes) attributes {
@@ -146,7 +150,7 @@ func readOnly(fields attributes) attributes {
 		if slices.Contains(terraformOnly, name) || attribute.IsWriteOnly() {
 			continue
 		}
-		doc, secret := sentenceOnReplacing.ReplaceAllString(attribute.GetMarkdownDescription(), ""), attribute.IsSensitive()
+		doc, secret := forReading(attribute.GetMarkdownDescription()), attribute.IsSensitive()
 		switch a := attribute.(type) {
 		case schema.SingleNestedAttribute:
 			results[name] = schema.SingleNestedAttribute{Computed: true, MarkdownDescription: doc, Sensitive: secret, Attributes: readOnly(a.Attributes)}

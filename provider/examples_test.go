@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,8 +50,11 @@ func (w world) identifiesFrench() {
 	}
 }
 
+var plainExamples = []string{"quickstart", "canary", "automatic"}
+
 func TestExamplesApplyServeAndDestroy(t *testing.T) {
-	for _, name := range []string{"quickstart", "canary", "automatic"} {
+	t.Parallel()
+	for _, name := range plainExamples {
 		t.Run(name, func(t *testing.T) {
 			w := start(t)
 			tf := w.example(name)
@@ -123,17 +128,42 @@ func (w world) awaitExpiry() {
 	})
 }
 
-func TestReferenceExamplesAreValid(t *testing.T) {
-	w := start(t)
-	config := `
-resource "ebb_deployed_model" "stable" {
-  endpoint = ebb_endpoint.chat.id
-  model    = ebb_model.chat.version_name
-}
-`
-	config += strings.Replace(config, "stable", "canary", 1)
-	for _, name := range []string{"model", "endpoint", "autoscaling_spec", "deployed_model", "traffic_split", "pool", "project", "quota"} {
-		config += string(rigtest.Must(os.ReadFile(filepath.Join(rigtest.Root(), "examples/resources/ebb_"+name, "resource.tf")))(t))
+func readAll(t *testing.T, pattern string) (text string) {
+	for _, file := range rigtest.Must(filepath.Glob(filepath.Join(rigtest.Root(), pattern)))(t) {
+		text += string(rigtest.Must(os.ReadFile(file))(t))
 	}
-	rigtest.Contains(t, rigtest.Run(t, w.Terraform(w.folder(config)), "plan"), "Plan: 10 to add")
+	return text
+}
+
+func TestReferenceExamplesPlan(t *testing.T) {
+	w := start(t)
+	// What the examples take for granted.
+	w.Model("chat")
+	w.Endpoint("chat")
+	rigtest.Create(w.API, ebb.KindSpec, "office-hours", ebb.AutoscalingSpec{})
+	rigtest.Create(w.API, ebb.KindPool, "basement", ebb.Pool{})
+	config := model("churn") + model("stable") + deployment("stable") + model("canary") + deployment("canary") +
+		readAll(t, "examples/resources/*/resource.tf") + readAll(t, "examples/data-sources/*/data-source.tf")
+	output := rigtest.Run(t, w.Terraform(w.folder(config)), "plan")
+	rigtest.Contains(t, output, `machine_type = "g2-standard-12"`, `chat_url = "`+w.EndpointURL(chat))
+	imports := readAll(t, "examples/resources/*/import.sh")
+	for _, name := range typeNames(t) {
+		rigtest.Contains(t, output, "# "+name+".")
+		rigtest.Contains(t, imports, "terraform import "+name+".")
+	}
+	rigtest.Contains(t, rigtest.Run(t, w.example("provider"), "plan"), "No changes")
+}
+
+// The examples that need Docker, GPUs or hosts are run by the suites that have those.
+func TestEveryExampleIsNamedByATest(t *testing.T) {
+	var tests string
+	for _, pattern := range []string{"provider", "controller", "controller/*", "controller/*/*", "controller/*/*/*", "internal/*", "examples/*"} {
+		tests += readAll(t, pattern+"/*_test.go")
+	}
+	for _, file := range rigtest.Must(filepath.Glob(filepath.Join(rigtest.Root(), "examples/*/*.tf")))(t) {
+		name := filepath.Base(filepath.Dir(file))
+		if !slices.Contains(plainExamples, name) && !regexp.MustCompile(`(example\("|"examples/|"examples", ")`+name+`"`).MatchString(tests) {
+			t.Errorf("no test applies or plans examples/%s", name)
+		}
+	}
 }

@@ -3,10 +3,12 @@ package rig
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 )
 
 // Terraform runs a real CLI on a copy of a configuration, with the built provider and no way to a registry.
@@ -24,25 +26,8 @@ func NewTerraform(cli, bin, config, scratch string, controller Credentials) (Ter
 	if err != nil {
 		return t, err
 	}
-	if err := os.MkdirAll(t.Dir, 0o700); err != nil {
+	if err := copyConfig(config, t.Dir); err != nil {
 		return t, err
-	}
-	// Not the state or lock file of somebody who has tried the example by hand.
-	files, err := os.ReadDir(config)
-	if err != nil {
-		return t, err
-	}
-	for _, file := range files {
-		if state, _ := filepath.Match("*.tfstate*", file.Name()); state || file.IsDir() || file.Name()[0] == '.' {
-			continue
-		}
-		data, err := os.ReadFile(filepath.Join(config, file.Name()))
-		if err == nil {
-			err = os.WriteFile(filepath.Join(t.Dir, file.Name()), data, 0o600)
-		}
-		if err != nil {
-			return t, err
-		}
 	}
 	if err := os.Symlink(bin, filepath.Join(scratch, "bin")); err != nil {
 		return t, err
@@ -61,6 +46,29 @@ func NewTerraform(cli, bin, config, scratch string, controller Credentials) (Ter
 	t.env = append(os.Environ(), "TF_CLI_CONFIG_FILE="+settings, "CHECKPOINT_DISABLE=1", "TF_INPUT=0", "TF_CLI_ARGS=-no-color",
 		"EBB_ADDRESS="+controller.Address, "EBB_TOKEN="+controller.Token)
 	return t, os.WriteFile(settings, fmt.Appendf(nil, "provider_installation {\n  filesystem_mirror { path = %q }\n}\n", mirror), 0o600)
+}
+
+// copyConfig leaves out the state, lock file and providers of somebody who has tried the example by hand.
+func copyConfig(from, to string) error {
+	return fs.WalkDir(os.DirFS(from), ".", func(path string, file fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		left := path != "." && (file.Name()[0] == '.' || strings.Contains(file.Name(), ".tfstate"))
+		switch {
+		case left && file.IsDir():
+			return fs.SkipDir
+		case left:
+			return nil
+		case file.IsDir():
+			return os.MkdirAll(filepath.Join(to, path), 0o700)
+		}
+		data, err := os.ReadFile(filepath.Join(from, path))
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(to, path), data, 0o600)
+	})
 }
 
 // Command returns a Terraform command that has not been started.

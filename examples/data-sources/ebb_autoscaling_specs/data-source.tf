@@ -1,0 +1,3 @@
+data "ebb_autoscaling_specs" "ml" {
+  project = "ml"
+}

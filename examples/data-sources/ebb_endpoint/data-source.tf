@@ -1,0 +1,7 @@
+data "ebb_endpoint" "chat" {
+  name = "chat"
+}
+
+output "chat_url" {
+  value = data.ebb_endpoint.chat.url
+}

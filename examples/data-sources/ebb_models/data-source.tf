@@ -1,0 +1,3 @@
+data "ebb_models" "support" {
+  labels = { team = "support" }
+}

@@ -1,0 +1,3 @@
+data "ebb_pool" "basement" {
+  name = "basement"
+}
