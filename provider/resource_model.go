@@ -27,6 +27,7 @@ type containerState struct {
 	Command                []string             `tfsdk:"command"`
 	Args                   []string             `tfsdk:"args"`
 	Env                    map[string]string    `tfsdk:"env"`
+	Secrets                *secretUsesState     `tfsdk:"secrets"`
 	Port                   int                  `tfsdk:"port"`
 	SharedMemorySizeMB     int                  `tfsdk:"shared_memory_size_mb"`
 	Artifact               *artifactState       `tfsdk:"artifact"`
@@ -107,7 +108,8 @@ func modelSchema() schema.Schema {
 			"`$(NAME)` expands to an `AIP_*` variable or one from `env`; `$$(NAME)` is left as `$(NAME)`."),
 		"args": optionalStrings("More arguments, expanded like `command`."),
 		"env": optionalMap(types.StringType,
-			"Environment variables. Values are expanded like `command`, and may refer to each other. They are stored as plain text."),
+			"Environment variables. Values are expanded like `command`, and may refer to each other. They are stored as plain text; see `secrets`."),
+		"secrets":       secretUsesAttribute(),
 		"health_route":  optionalString("The path that answers 200 when the server is ready. Passed as `AIP_HEALTH_ROUTE`, with Vertex AI's default."),
 		"predict_route": optionalString("The path that takes predictions. Passed as `AIP_PREDICT_ROUTE`, with Vertex AI's default."),
 		"metrics_route": optionalString("The path of the server's Prometheus metrics. Defaults to `" + ebb.DefaultMetricsRoute + "`."),
@@ -155,7 +157,7 @@ func probeAttribute(doc string) schema.SingleNestedAttribute {
 func (m modelState) toAPI() ebb.Model {
 	c := m.Container
 	return ebb.Model{Metadata: ebb.Metadata(m.described), Runtime: ebb.Runtime{ArtifactURI: m.ArtifactURI, Container: ebb.Container{
-		Image: c.Image, Command: c.Command, Args: c.Args, Env: ebb.EnvFrom(c.Env),
+		Image: c.Image, Command: c.Command, Args: c.Args, Env: ebb.EnvFrom(c.Env), Secrets: (*ebb.SecretUses)(c.Secrets),
 		Port: c.Port, SharedMemorySizeMB: c.SharedMemorySizeMB, Artifact: (*ebb.ArtifactOptions)(c.Artifact),
 		HealthRoute: c.HealthRoute, PredictRoute: c.PredictRoute, MetricsRoute: c.MetricsRoute,
 		OpenAIBase: c.OpenAIBase, InvokeRoutePrefix: c.InvokeRoutePrefix,
@@ -174,7 +176,7 @@ func modelFromAPI(m ebb.Model) modelState {
 	return modelState{
 		located: locate(m.Name), described: described(m.Metadata), ArtifactURI: m.ArtifactURI, VersionName: m.VersionName,
 		Container: containerState{
-			Image: c.Image, Command: c.Command, Args: c.Args, Env: env,
+			Image: c.Image, Command: c.Command, Args: c.Args, Env: env, Secrets: (*secretUsesState)(c.Secrets),
 			Port: c.Port, SharedMemorySizeMB: c.SharedMemorySizeMB, Artifact: (*artifactState)(c.Artifact),
 			HealthRoute: c.HealthRoute, PredictRoute: c.PredictRoute, MetricsRoute: c.MetricsRoute,
 			OpenAIBase: c.OpenAIBase, InvokeRoutePrefix: c.InvokeRoutePrefix,

@@ -25,6 +25,7 @@ type poolState struct {
 	MaxReplicas     int                     `tfsdk:"max_replicas"`
 	DCGMExporterURL string                  `tfsdk:"dcgm_exporter_url"`
 	HourlyPrices    *pricesState            `tfsdk:"hourly_prices"`
+	CloudIdentity   bool                    `tfsdk:"cloud_identity"`
 }
 
 type localPoolState struct {
@@ -79,6 +80,8 @@ func poolSchema() schema.Schema {
 			"kubernetes":     kubernetesPoolAttribute(),
 			"evict_idle_after": optionalPeriod("Lets a deploy or wake that finds the pool full take the longest-idle scale-to-zero deployment to zero, " +
 				"once that one has had no request for this long. Defaults to never."),
+			"cloud_identity": optionalBool("Lets containers reach their host's metadata service, and so use its cloud credentials. " +
+				"`compute_engine.service_account` implies it."),
 			"max_replicas":      optionalCount("The pool's size. Defaults to no limit."),
 			"dcgm_exporter_url": optionalString("The metrics page of a dcgm-exporter for these GPUs, for the `" + ebb.MetricDCGM + "` metric."),
 			"hourly_prices": optionalObject("Prices for the usage record, in any one currency. A replica costs its machine plus its accelerators.", attributes{
@@ -96,7 +99,7 @@ func (p poolState) toAPI() ebb.Pool {
 		ComputeEngine: convert(p.ComputeEngine, computeEnginePoolState.toAPI),
 		Kubernetes:    convert(p.Kubernetes, kubernetesPoolState.toAPI),
 		Local:         (*ebb.LocalPool)(p.Local), MaxReplicas: p.MaxReplicas,
-		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*ebb.Prices)(p.HourlyPrices),
+		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*ebb.Prices)(p.HourlyPrices), CloudIdentity: p.CloudIdentity,
 	}
 }
 
@@ -107,6 +110,6 @@ func poolFromAPI(p ebb.Pool) poolState {
 		ComputeEngine: convert(p.ComputeEngine, computeEnginePoolFromAPI),
 		Kubernetes:    convert(p.Kubernetes, kubernetesPoolFromAPI),
 		Local:         (*localPoolState)(p.Local), MaxReplicas: p.MaxReplicas,
-		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*pricesState)(p.HourlyPrices),
+		DCGMExporterURL: p.DCGMExporterURL, HourlyPrices: (*pricesState)(p.HourlyPrices), CloudIdentity: p.CloudIdentity,
 	}
 }

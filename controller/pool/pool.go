@@ -53,6 +53,8 @@ type Spec struct {
 	Spot     bool      `json:"spot,omitempty"` // the deployment asks for a spot host; one with a Deadline asks for flex-start
 	Logging  bool      `json:"logging"`
 	Deadline time.Time `json:"deadline,omitzero"` // the pool ends the replica then, even with no controller; zero is never
+	// Secrets are the values of those that the model names. They are left out of JSON, so that no record holds them.
+	Secrets ebb.SecretValues `json:"-"`
 }
 
 // Phase is what a replica is doing.

@@ -186,6 +186,9 @@ func (s *Service) configure(tx *store.Tx, d ebb.Deployment, settings ebb.Setting
 		if config.Version, err = store.ModelVersions.Get(tx, config.Model); note(&broken, "model", err) != nil {
 			return config, err
 		}
+		if err := noteSecrets(tx, &broken, config.Version); err != nil {
+			return config, err
+		}
 	}
 	switch {
 	case fromSpec && config.AutoscalingSpec == d.AutoscalingSpec:

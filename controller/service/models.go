@@ -81,6 +81,9 @@ func (s *Service) UploadVersion(ctx context.Context, name ebb.Name, u Upload, op
 
 // addVersion stores what m runs as its latest version. The caller stores m.
 func addVersion(tx *store.Tx, m *ebb.Model, notes ebb.VersionNotes, aliases []string) error {
+	if err := m.Container.SecretUses().CheckProject(m.Name.Project()); err != nil {
+		return err
+	}
 	last, _, err := store.VersionCounters.Find(tx, m.Name)
 	if err != nil {
 		return err

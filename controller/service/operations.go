@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/secret"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
@@ -138,7 +139,7 @@ func (s *Service) DeleteOperation(ctx context.Context, name ebb.Name, opt Option
 	})
 }
 
-// Prune deletes old receipts and finished operations.
+// Prune deletes old receipts, finished operations, and the values of deleted secrets that nothing needs any more.
 func (s *Service) Prune(ctx context.Context) error {
 	now := s.Now()
 	return s.Store.Write(ctx, func(tx *store.Tx) error {
@@ -164,6 +165,6 @@ func (s *Service) Prune(ctx context.Context) error {
 				}
 			}
 		}
-		return nil
+		return secret.Sweep(tx, "")
 	})
 }

@@ -34,7 +34,8 @@ func checkEnv(env []EnvVar) error {
 		switch {
 		case !envName.MatchString(e.Name):
 			return fmt.Errorf("%.80q is not a variable name: use letters, digits and underscores, not starting with a digit", e.Name)
-		case strings.HasPrefix(e.Name, "AIP_"), strings.HasPrefix(e.Name, "EBB_REPLICA"), e.Name == "CUDA_VISIBLE_DEVICES", e.Name == "NVIDIA_VISIBLE_DEVICES":
+		case strings.HasPrefix(e.Name, "AIP_"), strings.HasPrefix(e.Name, "EBB_REPLICA"), e.Name == SecretsDirVariable,
+			e.Name == "CUDA_VISIBLE_DEVICES", e.Name == "NVIDIA_VISIBLE_DEVICES":
 			return fmt.Errorf("%s is set by Ebb for each replica, so a model cannot set it", e.Name)
 		case strings.ContainsRune(e.Value, 0):
 			return fmt.Errorf("%s must not contain a NUL character", e.Name)
@@ -125,9 +126,11 @@ type Placed struct {
 	Machine    Machine
 	Port       int
 	StorageURI string
+	SecretsDir string
 }
 
 // Environ returns Vertex AI's AIP_* variables followed by the model's own, each of which sees those before it.
+// Those that hold secrets are not among them.
 func (c Container) Environ(p Placed) (Env, error) {
 	routes, endpoint := c.Routes(p.Deployment), p.Deployment.Parent().ID()
 	env := Env{
@@ -147,6 +150,9 @@ func (c Container) Environ(p Placed) (Env, error) {
 	}
 	if p.Machine.GPUs > 0 {
 		env = append(env, EnvVar{"AIP_ACCELERATOR_TYPE", p.Machine.GPUType})
+	}
+	if len(c.SecretUses().Files) > 0 {
+		env = append(env, EnvVar{SecretsDirVariable, p.SecretsDir})
 	}
 	for _, e := range c.Env {
 		value, err := env.Expand(e.Value)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 )
@@ -69,6 +70,8 @@ type Container struct {
 	Args    []string `json:"args,omitempty"`
 	Env     []EnvVar `json:"env,omitempty"`
 
+	Secrets *SecretUses `json:"secrets,omitempty"`
+
 	Port               int              `json:"port,omitempty"`                  // on which an image listens; a process is given a free one
 	SharedMemorySizeMB int              `json:"shared_memory_size_mb,omitempty"` // of an image's /dev/shm; zero is the engine's default
 	Artifact           *ArtifactOptions `json:"artifact,omitempty"`
@@ -90,7 +93,7 @@ type Container struct {
 func (m Model) Validate() Violations {
 	v := m.validate()
 	v.Nest("container", m.Container.validate())
-	return append(v, m.validateArtifact()...)
+	return slices.Concat(v, m.validateArtifact(), m.validateSecrets())
 }
 
 // Equal reports whether both would run the same thing, whichever defaults they spell out.
@@ -100,7 +103,7 @@ func (r Runtime) canonical() []byte {
 	c := &r.Container
 	c.MetricsRoute = cmp.Or(c.MetricsRoute, DefaultMetricsRoute)
 	c.TerminationGracePeriod = Duration(c.GracePeriod())
-	c.Port, c.Artifact = c.ImagePort(), cmp.Or(c.Artifact, &ArtifactOptions{})
+	c.Port, c.Artifact, c.Secrets = c.ImagePort(), cmp.Or(c.Artifact, &ArtifactOptions{}), new(c.SecretUses())
 	data, _ := json.Marshal(r) // strings and numbers always encode
 	return data
 }

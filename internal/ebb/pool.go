@@ -24,6 +24,8 @@ type Pool struct {
 	MaxReplicas     int      `json:"max_replicas,omitempty"` // zero means no limit
 	DCGMExporterURL string   `json:"dcgm_exporter_url,omitempty"`
 	HourlyPrices    *Prices  `json:"hourly_prices,omitempty"`
+	// CloudIdentity lets containers reach their host's metadata service, and so use its cloud credentials.
+	CloudIdentity bool `json:"cloud_identity,omitempty"`
 	Times
 }
 
@@ -55,6 +57,11 @@ func (p Pool) Kind() PoolKind {
 // One that asks for a reservation gets an on-demand host whatever the pool would choose.
 func (p Pool) Preemptible(m Machine) bool {
 	return p.ComputeEngine != nil && p.ComputeEngine.preemptible() && !m.Reserved()
+}
+
+// GrantsCloudIdentity reports whether containers may use their host's cloud credentials.
+func (p Pool) GrantsCloudIdentity() bool {
+	return p.CloudIdentity || (p.ComputeEngine != nil && p.ComputeEngine.ServiceAccount != "")
 }
 
 // LocalPool is the part of the controller's machine that a pool may use.
@@ -97,6 +104,9 @@ func (p Pool) Validate() (v Violations) {
 	}
 	if p.Kubernetes != nil {
 		v.Nest("kubernetes", p.Kubernetes.validate())
+		if p.CloudIdentity {
+			v.Add("cloud_identity", "is for Docker hosts. A Pod has the identity of kubernetes.service_account")
+		}
 		if p.DCGMExporterURL != "" {
 			v.Add("dcgm_exporter_url", "names one exporter, and a cluster has one on each node. Set kubernetes.dcgm_exporter")
 		}

@@ -1,0 +1,79 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/secret"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// CreateSecret stores a secret. Deployments that still use a deleted one of the same name get its value.
+func (s *Service) CreateSecret(ctx context.Context, project ebb.Name, id string, given ebb.Secret, opt Options) (ebb.Secret, error) {
+	return s.writeSecret(ctx, given.Value, opt, func(tx *store.Tx) (_ ebb.Secret, err error) {
+		broken := given.Validate()
+		if given.Value == "" {
+			broken.Add("value", "is required")
+		}
+		created := ebb.Secret{Metadata: given.Metadata, Times: s.created()}
+		if created.Name, err = newName(ebb.KindSecret, project, id, broken); err != nil {
+			return created, err
+		}
+		if err := s.setValue(tx, &created, given); err != nil {
+			return created, err
+		}
+		return created, store.Secrets.Create(tx, created.Name, created)
+	})
+}
+
+// UpdateSecret replaces what describes a secret, and its value if one is given. Replicas keep the value that they
+// started with.
+func (s *Service) UpdateSecret(ctx context.Context, name ebb.Name, given ebb.Secret, opt Options) (ebb.Secret, error) {
+	return s.writeSecret(ctx, given.Value, opt, func(tx *store.Tx) (ebb.Secret, error) {
+		return store.Secrets.Update(tx, name, func(old *ebb.Secret) error {
+			old.Metadata, old.Times = given.Metadata, s.updated(old.Times)
+			if err := given.Validate().Err(); err != nil || given.Value == "" {
+				return err
+			}
+			return s.setValue(tx, old, given)
+		})
+	})
+}
+
+func (s *Service) setValue(tx *store.Tx, stored *ebb.Secret, given ebb.Secret) error {
+	if strings.TrimSpace(given.Value.Text()) == "" {
+		return ebb.Invalid("value", "holds only white space")
+	}
+	stored.ValueVersion, stored.ValueTime = given.ValueVersion, stored.UpdateTime
+	return s.Vault.Put(tx, stored.Name, given.Value)
+}
+
+// writeSecret is a command whose request may hold a value. A plain hash of it in the receipt would let whoever has
+// the database test guesses. Replicas that could not start for want of the value are tried again at once.
+func (s *Service) writeSecret(ctx context.Context, value ebb.Confidential, opt Options, fn func(*store.Tx) (ebb.Secret, error)) (_ ebb.Secret, err error) {
+	if value != "" {
+		if opt.Fingerprint, err = s.Vault.Blind(ctx, opt.Fingerprint); err != nil {
+			return ebb.Secret{}, err
+		}
+	}
+	return changeCapacity(ctx, s, opt, fn)
+}
+
+// DeleteSecret deletes a secret. The deployments that use it keep its value, so they carry on; no other can get it.
+func (s *Service) DeleteSecret(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
+	return command(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
+		return Empty{}, cmp.Or(store.Secrets.Remove(tx, name), secret.Sweep(tx, name.Parent()+"/"))
+	})
+}
+
+// noteSecrets records each secret that a model version names and that does not exist.
+func noteSecrets(tx *store.Tx, broken *ebb.Violations, version ebb.ModelVersion) error {
+	for _, name := range version.Container.SecretUses().Names() {
+		if _, err := store.Secrets.Get(tx, name); note(broken, "model", err) != nil {
+			return err
+		}
+	}
+	return nil
+}
