@@ -1,6 +1,7 @@
 package batch_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -306,6 +307,38 @@ func TestRestartsLoseAndDoubleNoRowAcrossFilesAndParts(t *testing.T) {
 		if parts := rigtest.Must(filepath.Glob(filepath.Join(w.dir, "out/*/predictions_*")))(t); len(parts) < 5 {
 			t.Errorf("the parts are %q", parts)
 		}
+	})
+}
+
+func TestControllersThatTakeTurnsLoseAndDoubleNoRow(t *testing.T) {
+	run(t, func(t *testing.T, w *world) {
+		w.serve(func(reply http.ResponseWriter, r request) {
+			if r.has("77") {
+				reply.WriteHeader(http.StatusBadRequest)
+			} else {
+				slowly(reply, r)
+			}
+		})
+		job := w.job(w.file("a", numbers(1000)))
+		job.BatchSize, w.partBytes = 10, 4000
+		name := w.submit(job)
+		w.Pass(looptest.StartTime - time.Second)
+		here, there, between := filepath.Join(w.dir, "spool"), filepath.Join(w.dir, "other"), filepath.Join(w.dir, "between")
+		write(t, filepath.Join(there, name.ID(), "predictions.jsonl"), strings.Repeat("from an earlier turn\n", 500))
+		turns := 0
+		for stretch := 1300 * time.Millisecond; !w.status(name).State.Ended(); stretch += 700 * time.Millisecond {
+			w.Pass(stretch)
+			w.restart(func() { // on the other machine
+				if err := errors.Join(os.Rename(here, between), os.Rename(there, here), os.Rename(between, there)); err != nil {
+					t.Fatal(err)
+				}
+			})
+			turns++
+		}
+		job = w.finish(name, ebb.JobPartiallySucceeded)
+		equal(t, output(t, job, "predictions"), echoed(1000, 77))
+		equal(t, job.Stats, ebb.CompletionStats{Successful: 999, Failed: 1})
+		equal(t, []int{len(output(t, job, "errors")), len(job.PartialFailures), min(turns, 4)}, []int{1, 1, 4})
 	})
 }
 

@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
@@ -34,6 +36,26 @@ type spool struct {
 	writer *bufio.Writer // remembers a failed write, so that no checkpoint can follow one
 }
 
+var errSpoolLost = ebb.Errorf(ebb.Internal, "this controller lacks the job's last results")
+
+// resumeOutput is openOutput for a job that can still predict. If another machine has its latest results, or a restore
+// has made them wrong, it goes back to the last that were published.
+func (j *job) resumeOutput(ctx context.Context) (*output, error) {
+	out, err := j.openOutput()
+	if !errors.Is(err, errSpoolLost) {
+		return out, err
+	}
+	was, back := j.spec.Stats, j.run.Published
+	back.Incomplete = was.Successful + was.Failed + was.Incomplete - back.Successful - back.Failed
+	j.Log.Warn("a batch job predicts again the rows whose results this controller lacks", "rows", back.Incomplete-was.Incomplete)
+	j.spec.Stats, j.spec.PartialFailures = back, j.spec.PartialFailures[:min(back.Failed, int64(len(j.spec.PartialFailures)))]
+	j.run.Predictions, j.run.Errors = ebb.Part{Published: j.run.Predictions.Published}, ebb.Part{Published: j.run.Errors.Published}
+	if err := j.save(ctx); err != nil {
+		return nil, err
+	}
+	return j.openOutput()
+}
+
 func (j *job) openOutput() (*output, error) {
 	if err := os.MkdirAll(j.dir, 0o700); err != nil {
 		return nil, err
@@ -52,12 +74,11 @@ func (s *spool) open(dir string) (err error) {
 		return err
 	}
 	s.writer = bufio.NewWriterSize(s.file, 64<<10)
-	info, err := s.file.Stat()
-	if err != nil {
+	sum := crc32.NewIEEE()
+	if n, err := io.Copy(sum, io.LimitReader(s.file, s.part.Bytes)); err != nil {
 		return err
-	}
-	if info.Size() < s.part.Bytes {
-		return ebb.Errorf(ebb.Internal, "%s has lost results since the last checkpoint; submit the job again", s.file.Name())
+	} else if n < s.part.Bytes || sum.Sum32() != s.part.CRC32 {
+		return errSpoolLost
 	}
 	return s.file.Truncate(s.part.Bytes)
 }
@@ -83,6 +104,7 @@ func (o *output) add(ctx context.Context, results []result) error {
 		status.Stats.Incomplete--
 		o.line.Reset()
 		r.encode(&o.line)
+		to.part.CRC32 = crc32.Update(to.part.CRC32, crc32.IEEETable, o.line.Bytes())
 		to.part.Bytes, o.unsaved = to.part.Bytes+int64(o.line.Len()), true
 		if _, err := to.writer.Write(o.line.Bytes()); err != nil {
 			return err
@@ -106,29 +128,34 @@ func (o *output) checkpoint(ctx context.Context) error {
 	return err
 }
 
-// publish moves each file of at least this size to the output folder. Only checkpointed rows go out, so after a crash
-// in the middle the same file is written again with the same rows first.
+// publish moves both files to the output folder once either has this size, so that what is there ends at one row.
+// Only checkpointed rows go out, so after a crash in the middle the same file is written again with the same rows first.
 func (o *output) publish(ctx context.Context, size int64) error {
+	if max(o.predictions.part.Bytes, o.errors.part.Bytes) < size {
+		return nil
+	}
+	if err := o.checkpoint(ctx); err != nil {
+		return err
+	}
 	for _, s := range []*spool{o.predictions, o.errors} {
-		if s.part.Bytes < size {
+		if s.part.Bytes == 0 {
 			continue
-		}
-		if err := o.checkpoint(ctx); err != nil {
-			return err
 		}
 		uri := o.job.spec.OutputDirectory.Join(fmt.Sprintf("%s_%04d.jsonl", s.name, s.part.Published+1))
 		if err := o.job.out.Put(ctx, uri, io.NewSectionReader(s.file, 0, s.part.Bytes)); err != nil {
 			return err
 		}
-		*s.part = ebb.Part{Published: s.part.Published + 1}
-		if err := o.job.save(ctx); err != nil {
-			return err
-		}
-		if err := s.file.Truncate(0); err != nil {
-			return err
+	}
+	for _, s := range []*spool{o.predictions, o.errors} {
+		if s.part.Bytes > 0 {
+			*s.part = ebb.Part{Published: s.part.Published + 1}
 		}
 	}
-	return nil
+	o.job.run.Published = o.job.spec.Stats
+	if err := o.job.save(ctx); err != nil {
+		return err
+	}
+	return cmp.Or(o.predictions.file.Truncate(0), o.errors.file.Truncate(0))
 }
 
 // publishRest publishes the last, partly filled files.

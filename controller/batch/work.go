@@ -20,6 +20,11 @@ const (
 
 // work predicts the rows that no checkpoint holds.
 func (j *job) work(ctx context.Context) error {
+	out, err := j.resumeOutput(ctx) // first, as it decides which files remain to be checked
+	if err != nil {
+		return err
+	}
+	defer out.close()
 	survey, err := j.survey(ctx)
 	if err != nil {
 		return err
@@ -27,11 +32,6 @@ func (j *job) work(ctx context.Context) error {
 	if err := j.start(ctx); err != nil {
 		return err
 	}
-	out, err := j.openOutput()
-	if err != nil {
-		return err
-	}
-	defer out.close()
 
 	err = j.pump(ctx, survey, out)
 	// Whatever ended it, what is finished is kept.

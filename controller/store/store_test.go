@@ -17,18 +17,18 @@ import (
 type place struct{ url, dir string }
 
 // newPlace is in PostgreSQL when the suite runs against it.
-func newPlace(t *testing.T) place { return place{rigtest.SuiteDatabase(t), t.TempDir()} }
+func newPlace(t testing.TB) place { return place{rigtest.SuiteDatabase(t), t.TempDir()} }
 
 func (p place) file() string { return filepath.Join(p.dir, "odd ?name#%.db") }
 
-func (p place) try(t *testing.T) (*Store, error) {
+func (p place) try(t testing.TB) (*Store, error) {
 	if p.url != "" {
 		return OpenPostgres(t.Context(), p.url, filepath.Join(p.dir, "backups"))
 	}
 	return Open(t.Context(), p.file())
 }
 
-func open(t *testing.T, p place) *Store {
+func open(t testing.TB, p place) *Store {
 	t.Helper()
 	s := rigtest.Must(p.try(t))(t)
 	t.Cleanup(func() { s.Close() })

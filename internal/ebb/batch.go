@@ -271,6 +271,8 @@ type BatchRun struct {
 	// Predictions and Errors are stored together with the job's counts, and hold exactly the rows that those count.
 	Predictions Part `json:"predictions"`
 	Errors      Part `json:"errors"`
+	// Published counts the rows in the files before those. A controller that lacks the rest predicts it again.
+	Published CompletionStats `json:"published"`
 	// Stopped is set once no more rows will be sent, and Cause says why if some were left.
 	Stopped bool   `json:"stopped,omitempty"`
 	Cause   *Error `json:"cause,omitempty"`
@@ -278,8 +280,9 @@ type BatchRun struct {
 
 // Part is the output file that is being filled.
 type Part struct {
-	Published int   `json:"published"` // how many came before it
-	Bytes     int64 `json:"bytes"`
+	Published int    `json:"published"` // how many came before it
+	Bytes     int64  `json:"bytes"`
+	CRC32     uint32 `json:"crc32"` // of those bytes
 }
 
 // BatchSurvey is what a first reading of a job's input found. It fixes the files and their contents.
