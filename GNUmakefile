@@ -9,7 +9,7 @@ export CHECKPOINT_DISABLE := 1
 # The linter's cache holds absolute paths, so one that another checkout filled reports on files that are not these.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: build install demo test test-hosts test-postgres test-llama bench lint cross docs
+.PHONY: build install demo test test-hosts test-cluster test-postgres test-llama bench lint cross docs
 
 build:
 	$(BUILD) -o bin/ebb ./controller/cmd/ebb
@@ -45,6 +45,10 @@ test-postgres:
 	postgres=$$($(GET) postgres) && go run ./internal/rig/withpostgres "$$postgres" \
 		go test -tags postgres -count=1 -timeout 20m ./controller ./controller/store ./controller/reconcile
 
+# Needs Linux and root: Pods on a real Kubernetes node, and Ebb installed there on a real PostgreSQL.
+test-cluster:
+	internal/lab/cluster.sh
+
 # OpenAI's own client against the real llama-server, with a model that is generated on the spot.
 test-llama:
 	go test -tags llama -count=1 -timeout 20m ./internal/llamatest
@@ -54,7 +58,7 @@ bench:
 	@cd internal/bench && TRACES="$(abspath $(TRACES))" go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 20m
 
 lint:
-	go vet -tags postgres,hosts,llama ./...
+	go vet -tags cluster,postgres,hosts,llama ./...
 	lint=$$($(GET) golangci-lint) && "$$lint" run
 	terraform=$$($(GET) terraform) && "$$terraform" fmt -check -diff -recursive examples
 

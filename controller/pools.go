@@ -12,6 +12,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/gce"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/hosts"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/kube"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
@@ -84,9 +85,22 @@ func openPools(ctx context.Context, cfg Config, db *store.Store) (_ *pools, err 
 	}
 	p.closers = append(p.closers, cloud.Close)
 
+	pods := kube.Config{Installation: installation, Log: cfg.Log}
+	err = db.Read(ctx, func(tx *store.Tx) (err error) {
+		if pods.Pools, err = store.Pools.List(tx, ""); err == nil {
+			pods.Replicas, err = store.Replicas.List(tx, "")
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	clusters := kube.Open(pods)
+	p.closers = append(p.closers, clusters.Close)
+
 	// The hosts pool dials rented VMs too, as they are in its fleet.
 	p.Set, err = pool.NewSet(ctx, map[ebb.PoolKind]pool.Pool{
-		ebb.PoolLocal: p.local, ebb.PoolHosts: hosts.Pool{Fleet: p.fleet}, ebb.PoolComputeEngine: cloud,
+		ebb.PoolLocal: p.local, ebb.PoolHosts: hosts.Pool{Fleet: p.fleet}, ebb.PoolComputeEngine: cloud, ebb.PoolKubernetes: clusters,
 	})
 	return p, err
 }

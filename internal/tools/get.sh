@@ -5,10 +5,11 @@ tools=$(cd "$(dirname "$0")/../.." && pwd)/.cache/tools
 
 have() { command -v "$1" || { [ -x "$tools/$1/bin/$1" ] && echo "$tools/$1/bin/$1"; }; }
 
-from_conda() { # NAME PACKAGE
+from_conda() { # NAME PACKAGE...
   command -v micromamba >/dev/null || return 1
-  echo "Installing $2 from conda-forge" >&2
-  micromamba create -y -q -p "$tools/$1" -c conda-forge --override-channels "$2" >&2 && echo "$tools/$1/bin/$1"
+  name=$1 && shift
+  echo "Installing $* from conda-forge" >&2
+  micromamba create -y -q -p "$tools/$name" -c conda-forge --override-channels "$@" >&2 && echo "$tools/$name/bin/$name"
 }
 
 from_go() { # NAME PACKAGE@VERSION
@@ -44,6 +45,9 @@ case ${1:-} in
   nginx) PATH=$PATH:/usr/sbin && have nginx || from_conda nginx nginx ;;
   # Debian keeps the server off PATH, in a folder for each version.
   postgres) PATH=$PATH$(printf :%s /usr/lib/postgresql/*/bin) && have postgres || from_conda postgres postgresql ;;
+  # etcd, kubectl and the rest of a node are beside it.
+  kube-apiserver) have kube-apiserver ||
+    from_conda kube-apiserver etcd kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 ;;
   llama-server) have llama-server || from_conda llama-server 'llama.cpp=*=cpu*' ;;
-  *) echo "usage: $0 terraform|terraform-only|golangci-lint|tfplugindocs|traefik|wrk|nginx|postgres|llama-server" >&2; exit 2 ;;
+  *) echo "usage: $0 terraform|terraform-only|golangci-lint|tfplugindocs|traefik|wrk|nginx|postgres|kube-apiserver|llama-server" >&2; exit 2 ;;
 esac || { echo "Cannot find or install $1. Put it on PATH and try again." >&2; exit 1; }

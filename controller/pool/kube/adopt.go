@@ -50,15 +50,12 @@ func (p *Pool) adopt() {
 // adopt keeps trying until the cluster has said which of the replicas it has. Only then is any taken for gone.
 func (c *cluster) adopt(replicas []*replica, tried func()) {
 	defer tried()
-	for first := true; ; first = false {
+	for {
 		ctx, cancel := context.WithTimeout(c.ctx, startPatience)
 		err := c.sync(ctx)
 		cancel()
 		for _, r := range replicas {
 			r.sought(err)
-		}
-		if err != nil && first {
-			c.pool.cfg.Log.Warn("cannot list a namespace's Pods", "namespace", c.place.Namespace, "replicas", len(replicas), "error", err)
 		}
 		if err == nil || len(replicas) == 0 {
 			return

@@ -53,7 +53,7 @@ func connect(c ebb.Cluster) (client, error) {
 		return client{}, err
 	}
 	cfg.APIPath, cfg.GroupVersion, cfg.NegotiatedSerializer = "/api", &core.SchemeGroupVersion, serializer.NewCodecFactory(scheme()).WithoutConversion()
-	cfg.UserAgent, cfg.QPS, cfg.Burst = "ebb", callsPerSecond, 2*callsPerSecond
+	cfg.UserAgent, cfg.QPS, cfg.Burst, cfg.WarningHandlerWithContext = "ebb", callsPerSecond, 2*callsPerSecond, rest.NoWarnings{}
 	api, err := rest.RESTClientFor(cfg)
 	if err != nil {
 		return client{}, fmt.Errorf("its credentials cannot be used: %w", err)

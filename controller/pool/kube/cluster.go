@@ -68,14 +68,9 @@ func (c *cluster) follow() (err error) {
 	}
 	pods := query{namespace: c.place.Namespace, resource: "pods", labels: InstallationLabel + "=" + c.pool.cfg.Installation}
 	warnings := query{namespace: c.place.Namespace, resource: "events", fields: "type=Warning,involvedObject.kind=Pod"}
-	c.pods = c.run(newInformer(c.client, pods, &core.Pod{}, c.podChanged))
-	c.run(newInformer(c.client, warnings, &core.Event{}, c.warned))
+	c.pods = startInformer(c, pods, &core.Pod{}, c.podChanged)
+	startInformer(c, warnings, &core.Event{}, c.warned)
 	return nil
-}
-
-func (c *cluster) run(i *informer) *informer {
-	c.pool.spawn(func() { i.controller.RunWithContext(c.ctx) })
-	return i
 }
 
 // exporterPods returns the informer of dcgm-exporter's Pods.
@@ -84,7 +79,7 @@ func (c *cluster) exporterPods(e ebb.DCGMExporter) *informer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.exporters[q] == nil {
-		c.exporters[q] = c.run(newInformer(c.client, q, &core.Pod{}, nil))
+		c.exporters[q] = startInformer(c, q, &core.Pod{}, nil)
 	}
 	return c.exporters[q]
 }
@@ -120,6 +115,6 @@ func (c *cluster) podChanged(pod *core.Pod, gone bool) {
 func (c *cluster) warned(event *core.Event, gone bool) {
 	id, ours := strings.CutPrefix(event.InvolvedObject.Name, c.pool.podName(""))
 	if r := c.pool.find(id); ours && r != nil && !gone {
-		r.warn(event)
+		r.note(func() { r.warnings.add(event) })
 	}
 }

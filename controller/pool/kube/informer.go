@@ -9,6 +9,7 @@ import (
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -36,18 +37,29 @@ type listThenWatch struct{ *cache.ListWatch }
 
 func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
-// newInformer returns one that calls changed, which may be nil, for one object at a time.
-func newInformer[T runtime.Object](c client, q query, kind T, changed func(object T, gone bool)) *informer {
+// startInformer starts one that runs while the cluster is in use. It calls changed, which may be nil, for one object at a time.
+func startInformer[T runtime.Object](c *cluster, q query, kind T, changed func(object T, gone bool)) *informer {
 	i := &informer{failed: make(chan struct{})}
-	source := cache.NewFilteredListWatchFromClient(c.rest, q.resource, q.namespace, func(o *meta.ListOptions) {
+	source := cache.NewFilteredListWatchFromClient(c.client.rest, q.resource, q.namespace, func(o *meta.ListOptions) {
 		o.LabelSelector, o.FieldSelector = q.labels, q.fields
 		if !o.Watch && o.ResourceVersion == "0" {
 			o.ResourceVersion = "" // a stale copy could lack a new Pod, which would be taken for gone
 		}
 	})
-	list, fail := source.ListWithContextFunc, sync.OnceFunc(func() { close(i.failed) })
+	report := func(ctx context.Context, err error) {
+		if err != nil && ctx.Err() == nil {
+			c.pool.cfg.Log.Warn("cannot follow a cluster", "namespace", q.namespace, "resource", q.resource, "error", err)
+		}
+	}
+	list, follow, fail := source.ListWithContextFunc, source.WatchFuncWithContext, sync.OnceFunc(func() { close(i.failed) })
+	source.WatchFuncWithContext = func(ctx context.Context, o meta.ListOptions) (watch.Interface, error) {
+		changes, err := follow(ctx, o)
+		report(ctx, err)
+		return changes, err
+	}
 	source.ListWithContextFunc = func(ctx context.Context, o meta.ListOptions) (runtime.Object, error) {
 		objects, err := list(ctx, o)
+		report(ctx, err)
 		i.mu.Lock()
 		defer i.mu.Unlock()
 		if i.err = err; err != nil {
@@ -72,6 +84,7 @@ func newInformer[T runtime.Object](c client, q query, kind T, changed func(objec
 		},
 	})
 	i.Indexer, i.controller = store.(cache.Indexer), controller
+	c.pool.spawn(func() { controller.RunWithContext(c.ctx) })
 	return i
 }
 

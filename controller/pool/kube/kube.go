@@ -52,7 +52,7 @@ var _ pool.Pool = (*Pool)(nil)
 // Open finds the replicas that run. It waits only briefly for a cluster that does not answer.
 func Open(cfg Config) *Pool {
 	p := &Pool{cfg: cfg, clusters: map[ebb.Cluster]*cluster{}, replicas: map[string]*replica{}, sizes: map[string]int{}, abandoned: map[string]bool{}}
-	p.ctx, p.cancel = context.WithCancel(logr.NewContextWithSlogLogger(context.Background(), cfg.Log)) // for client-go
+	p.ctx, p.cancel = context.WithCancel(logr.NewContext(context.Background(), logr.Discard())) // client-go takes being stopped for an error
 	p.adopt()
 	return p
 }
@@ -85,7 +85,8 @@ func (p *Pool) find(id string) *replica {
 
 // add gives a replica a place. The caller holds p.mu.
 func (p *Pool) add(id, poolID string, place ebb.Cluster) *replica {
-	r := &replica{id: id, poolID: poolID, name: p.podName(id), cluster: p.enter(place), gone: make(chan struct{})}
+	r := &replica{id: id, poolID: poolID, name: p.podName(id), cluster: p.enter(place)}
+	r.ctx, r.cancel = context.WithCancel(p.ctx)
 	r.feed.Update(func(s *pool.Status) { s.Phase = pool.Starting })
 	p.replicas[id] = r
 	p.sizes[poolID]++
@@ -98,6 +99,7 @@ func (p *Pool) drop(r *replica) {
 		delete(p.replicas, r.id)
 		p.sizes[r.poolID]--
 		p.leave(r.cluster)
+		r.cancel()
 	}
 }
 

@@ -139,10 +139,9 @@ func TestStatusSaysWhyAPodDoesNotServe(t *testing.T) {
 		},
 		"a liveness probe that fails": {
 			func(_ *subject, spec *pool.Spec) {
-				spec.Version.Container.TerminationGracePeriod = ebb.Duration(time.Second)
 				spec.Version.Container.LivenessProbe = &ebb.Probe{Exec: []string{"/server", "exists", "/absent"}, Period: ebb.Duration(time.Second)}
 			},
-			pool.Status{Phase: pool.Exited, Message: "after its liveness probe failed"},
+			pool.Status{Phase: pool.Exited, Message: "its node ended it: Liveness probe failed"},
 		},
 		"no spot node": {
 			func(s *subject, spec *pool.Spec) {

@@ -38,7 +38,6 @@ func (p plan) addProbes(c *core.Container, env ebb.Env) (err error) {
 		}
 		return to
 	}
-	grace := new(seconds(p.model.GracePeriod())) // without the time that an eviction gets for its drain
 
 	health := p.model.Health(p.model.Routes(p.Deployment))
 	c.ReadinessProbe = convert(health)
@@ -52,11 +51,10 @@ func (p plan) addProbes(c *core.Container, env ebb.Env) (err error) {
 		}
 	}
 	c.StartupProbe = convert(startup)
-	c.StartupProbe.PeriodSeconds, c.StartupProbe.FailureThreshold, c.StartupProbe.TerminationGracePeriodSeconds = 1, int32(patience), grace
+	c.StartupProbe.PeriodSeconds, c.StartupProbe.FailureThreshold = 1, int32(patience)
 
 	if liveness, ok := p.model.Liveness(); ok {
 		c.LivenessProbe = convert(liveness)
-		c.LivenessProbe.TerminationGracePeriodSeconds = grace
 	}
 	return err
 }

@@ -60,7 +60,7 @@ func (r *replica) resetMeter() {
 	r.cluster.pool.spawn(func() {
 		r.meter.mu.Lock()
 		defer r.meter.mu.Unlock()
-		_, _ = r.busyCores(r.cluster.ctx) // the next sample reports what is wrong
+		_, _ = r.busyCores(r.ctx) // the next sample reports what is wrong
 	})
 }
 

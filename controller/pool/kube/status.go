@@ -24,6 +24,8 @@ type sighting struct {
 	terms    terms
 	warnings warnings
 	stopping bool // it was this Pool that deleted the Pod
+	doomed   bool // its node has begun to end the server
+	settled  bool // and an eviction would have been heard of by now
 	live     bool // changes are seen as they happen, so they need not be timed by the Pod's whole seconds
 }
 
@@ -116,7 +118,8 @@ type ending struct {
 func (v *sighting) ending(now time.Time) ending {
 	status := v.pod.Status
 	server, fetch := stateOf(v.pod, serverContainer).State.Terminated, stateOf(v.pod, fetchContainer).State.Terminated
-	over := server != nil || status.Phase == core.PodFailed || status.Phase == core.PodSucceeded
+	eviction, _ := v.leaving(now)
+	over := server != nil || (v.doomed && v.settled && eviction == "") || status.Phase == core.PodFailed || status.Phase == core.PodSucceeded
 	var end ending
 	if server != nil {
 		end.time = server.FinishedAt.Time
@@ -133,6 +136,8 @@ func (v *sighting) ending(now time.Time) ending {
 		end.why = "its Pod was deleted"
 	case fetch != nil && fetch.ExitCode != 0:
 		end.why, end.hopeless = v.fetchFailure(fetch), fetch.ExitCode == sidecar.ExitHopeless
+	case over && v.doomed:
+		end.why = "its node ended it: " + cmp.Or(v.warnings.liveness, v.warnings.health, "it failed its liveness or startup probe")
 	case server != nil:
 		end.why, end.hopeless = v.serverFailure(server)
 	case over:
@@ -164,11 +169,7 @@ func (v *sighting) serverFailure(exit *core.ContainerStateTerminated) (why strin
 	case exit.Reason == "StartError", exit.Reason == "ContainerCannotRun":
 		return "its container cannot be run: " + exit.Message, mentions(exit.Message, "exec: ")
 	}
-	why = fmt.Sprintf("it exited with status %d", exit.ExitCode)
-	if w := v.warnings; w.liveness != "" && exit.FinishedAt.Sub(w.livenessTime) < v.terms.Grace.Std()+time.Minute {
-		why += ", after " + w.liveness
-	}
-	return why, false
+	return fmt.Sprintf("it exited with status %d", exit.ExitCode), false
 }
 
 // cannotStart says why no container like this one could ever start, if that is so.
@@ -234,19 +235,17 @@ func (v *sighting) waitingFor() string {
 // warnings is the latest of what Kubernetes says about a Pod only in events. Those may be dropped, so they explain a
 // state and never decide one.
 type warnings struct {
-	setUp        string // such as a volume that cannot be mounted
-	health       string
-	liveness     string
-	livenessTime time.Time
+	setUp            string // such as a volume that cannot be mounted
+	health, liveness string
 }
 
 func (w *warnings) add(event *core.Event) {
 	switch message := strings.TrimSpace(event.Message); {
-	case event.Reason == "FailedScheduling": // the Pod's own condition says it
+	case event.Reason == "FailedScheduling", event.Reason == "MissingClusterDNS": // one is in the Pod's condition, and the other stops nothing
 	case event.Reason != "Unhealthy":
 		w.setUp = message
 	case strings.HasPrefix(message, "Liveness"):
-		w.liveness, w.livenessTime = "its l"+message[1:], event.LastTimestamp.Time
+		w.liveness = message
 	default:
 		w.health = message
 	}

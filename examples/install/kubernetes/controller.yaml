@@ -40,7 +40,7 @@ spec:
       containers:
         - name: ebb
           image: ebb
-          args: [serve, --data-dir=/data, "--listen=:8470", --behind-tls-proxy, "--peer-url=http://$(POD_IP):8470"]
+          args: [serve, --data-dir=/data, "--listen=:8470", --behind-tls-proxy, --shutdown-delay=5s, "--peer-url=http://$(POD_IP):8470"]
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: EBB_DATABASE_URL, valueFrom: {secretKeyRef: {name: ebb, key: database-url}}}
@@ -49,8 +49,6 @@ spec:
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 2, timeoutSeconds: 2}
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 1, failureThreshold: 600}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5, failureThreshold: 6}
-          lifecycle:
-            preStop: {sleep: {seconds: 5}} # until the Service has stopped sending it connections
           resources:
             requests: {cpu: 100m, memory: 256Mi}
           securityContext:

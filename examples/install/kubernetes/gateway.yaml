@@ -40,15 +40,13 @@ spec:
       containers:
         - name: ebb
           image: ebb
-          args: [gateway, "--listen=:8470", --behind-tls-proxy, "--controller=http://$(EBB_CONTROLLER_SERVICE_HOST):8470"]
+          args: [gateway, "--listen=:8470", --behind-tls-proxy, --shutdown-delay=5s, "--controller=http://$(EBB_CONTROLLER_SERVICE_HOST):8470"]
           env:
             - {name: EBB_TOKEN, valueFrom: {secretKeyRef: {name: ebb, key: admin-token}}}
           ports: [{name: http, containerPort: 8470}]
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 2, timeoutSeconds: 2}
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 1, failureThreshold: 600}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5, failureThreshold: 6}
-          lifecycle:
-            preStop: {sleep: {seconds: 5}} # until the Service has stopped sending it connections
           resources:
             requests: {cpu: 100m, memory: 256Mi}
           securityContext:

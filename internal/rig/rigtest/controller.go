@@ -104,12 +104,12 @@ func (c *Controller) Resume() {
 func (c *Controller) Log() string { return string(Must(os.ReadFile(c.Process.LogFile))(c.t)) }
 
 // Terraform returns a real CLI that is set up for a copy of a configuration folder, and initialised.
-func (c *Controller) Terraform(config string) rig.Terraform {
-	c.t.Helper()
-	Must(buildExamples())(c.t)
-	Must(trainExample())(c.t)
-	tf := Must(rig.NewTerraform(Must(TerraformCLI())(c.t), binDir(), config, c.t.TempDir(), c.Credentials))(c.t)
-	Run(c.t, tf, "init")
+func (a *API) Terraform(config string) rig.Terraform {
+	a.t.Helper()
+	Must(buildExamples())(a.t)
+	Must(trainExample())(a.t)
+	tf := Must(rig.NewTerraform(Must(TerraformCLI())(a.t), binDir(), config, a.t.TempDir(), a.Credentials))(a.t)
+	Run(a.t, tf, "init")
 	return tf
 }
 

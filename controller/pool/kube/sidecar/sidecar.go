@@ -32,6 +32,7 @@ const (
 // The routes on ControlPort. The replica's ID follows each, so that a call to an address that has changed hands fails.
 const (
 	HoldRoute    = "/hold/"    // the server's preStop hook
+	HeldRoute    = "/held/"    // answers once that has been called
 	ReleaseRoute = "/release/" // ends the hold, now or when it comes
 	UsageRoute   = "/usage/"
 )
@@ -68,11 +69,18 @@ func Run(ctx context.Context, cfg Config) error {
 
 // Handler serves the routes.
 func (c Config) Handler() http.Handler {
-	released := make(chan struct{})
-	release := sync.OnceFunc(func() { close(released) })
+	held, released := make(chan struct{}), make(chan struct{})
+	hold, release := sync.OnceFunc(func() { close(held) }), sync.OnceFunc(func() { close(released) })
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST "+ReleaseRoute+c.Replica, func(http.ResponseWriter, *http.Request) { release() })
+	mux.HandleFunc("GET "+HeldRoute+c.Replica, func(_ http.ResponseWriter, r *http.Request) {
+		select {
+		case <-held:
+		case <-r.Context().Done():
+		}
+	})
 	mux.HandleFunc("GET "+HoldRoute+c.Replica, func(_ http.ResponseWriter, r *http.Request) {
+		hold()
 		select {
 		case <-released:
 		case <-time.After(c.patience()):
