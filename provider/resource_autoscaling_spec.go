@@ -24,6 +24,8 @@ type specState struct {
 	RequiredReplicaCount int               `tfsdk:"required_replica_count"`
 	InitialReplicaCount  int               `tfsdk:"initial_replica_count"`
 	Metrics              []metricState     `tfsdk:"metrics"`
+	Demand               *demandState      `tfsdk:"demand"`
+	Schedules            []scheduleState   `tfsdk:"schedules"`
 	ScaleToZero          *scaleToZeroState `tfsdk:"scale_to_zero"`
 	Revision             ebb.Name          `tfsdk:"revision"`
 }
@@ -32,6 +34,21 @@ type metricState struct {
 	Name   string     `tfsdk:"name"`
 	Target *float64   `tfsdk:"target"`
 	Labels ebb.Labels `tfsdk:"labels"`
+}
+
+type demandState struct {
+	Concurrency int                  `tfsdk:"concurrency"`
+	MaxWait     timetypes.GoDuration `tfsdk:"max_wait"`
+	MissBudget  *float64             `tfsdk:"miss_budget"`
+}
+
+// scheduleState converts to and from ebb.Schedule.
+type scheduleState struct {
+	Days            []string `tfsdk:"days"`
+	Start           string   `tfsdk:"start"`
+	End             string   `tfsdk:"end"`
+	TimeZone        string   `tfsdk:"time_zone"`
+	MinReplicaCount int      `tfsdk:"min_replica_count"`
 }
 
 type scaleToZeroState struct {
@@ -125,7 +142,9 @@ func specSchema() schema.Schema {
 				MarkdownDescription: "What to scale on; the one that asks for most replicas wins. " +
 					"They replace the default, which is CPU use and, with accelerators, GPU duty cycle, both at 60%.",
 			},
-			"scale_to_zero": optionalObject("Settings for a minimum of 0.", attributes{
+			"demand":    demandAttribute(),
+			"schedules": schedulesAttribute(),
+			"scale_to_zero": optionalObject("Settings for a minimum of 0. Under `demand`, a period that is left out is chosen by the policy.", attributes{
 				"min_scaleup_period":    optionalPeriod("How long it stays up after a deploy or a wake: `5m` to `8h`. Defaults to `1h`."),
 				"idle_scaledown_period": optionalPeriod("How long without traffic before it goes to zero: `5m` to `8h`. Defaults to `1h`."),
 				"hold_timeout": optionalDelay("How long a request waits while no replica is ready; at most `1h`. " +
@@ -139,6 +158,37 @@ func specSchema() schema.Schema {
 	}
 }
 
+func demandAttribute() schema.Attribute {
+	return optionalObject("Scales on the work offered at the gateway, in place of `metrics`.", attributes{
+		"concurrency": schema.Int64Attribute{
+			Required: true,
+			MarkdownDescription: "How many requests one replica serves at once. More wait at the gateway, " +
+				"unless the deployment sets a `max_concurrency` of its own.",
+		},
+		"max_wait":    optionalPeriod("A request that waits longer for a replica, or is refused, is a miss. At most `1h`. Defaults to `1s`."),
+		"miss_budget": optionalAmount("The share of requests that may miss, from 0.000001 to 0.9. Defaults to 0.01. A smaller one buys more headroom."),
+	})
+}
+
+func schedulesAttribute() schema.Attribute {
+	required := func(doc string) schema.Attribute {
+		return schema.StringAttribute{Required: true, MarkdownDescription: doc}
+	}
+	return schema.ListNestedAttribute{
+		Optional:            true,
+		MarkdownDescription: "Up to 16 times of the week with a higher minimum. Replicas start early enough to be ready when one begins.",
+		NestedObject: schema.NestedAttributeObject{Attributes: attributes{
+			"days":      optionalStrings("The days on which it starts, from `" + strings.Join(ebb.Weekdays(), "`, `") + "`. Defaults to every day."),
+			"start":     required("A time of day, such as `08:00`."),
+			"end":       required("A time of day, up to `24:00`. One that is before `start` falls on the next day."),
+			"time_zone": required("A name from the IANA database, such as `Europe/Berlin` or `UTC`."),
+			"min_replica_count": schema.Int64Attribute{
+				Required: true, MarkdownDescription: "The fewest replicas meanwhile. Where schedules overlap, the highest applies.",
+			},
+		}},
+	}
+}
+
 func (s specState) validate() ebb.Violations { return s.toAPI().Validate() }
 
 func (s specState) toAPI() ebb.AutoscalingSpec {
@@ -148,6 +198,10 @@ func (s specState) toAPI() ebb.AutoscalingSpec {
 		Metrics: convertAll(s.Metrics, func(m metricState) ebb.Metric {
 			return ebb.Metric{Name: m.Name, Target: toAmount(m.Target), Labels: m.Labels}
 		}),
+		Demand: convert(s.Demand, func(d demandState) ebb.Demand {
+			return ebb.Demand{Concurrency: d.Concurrency, MaxWait: toDuration(d.MaxWait), MissBudget: toAmount(d.MissBudget)}
+		}),
+		Schedules: convertAll(s.Schedules, func(s scheduleState) ebb.Schedule { return ebb.Schedule(s) }),
 		ScaleToZero: convert(s.ScaleToZero, func(z scaleToZeroState) ebb.ScaleToZero {
 			return ebb.ScaleToZero{
 				MinScaleupPeriod: toDuration(z.MinScaleupPeriod), IdleScaledownPeriod: toDuration(z.IdleScaledownPeriod),
@@ -165,6 +219,10 @@ func specFromAPI(s ebb.AutoscalingSpec) specState {
 		Metrics: convertAll(s.Metrics, func(m ebb.Metric) metricState {
 			return metricState{m.Name, fromAmount(m.Target), m.Labels}
 		}),
+		Demand: convert(s.Demand, func(d ebb.Demand) demandState {
+			return demandState{d.Concurrency, fromDuration(d.MaxWait), fromAmount(d.MissBudget)}
+		}),
+		Schedules: convertAll(s.Schedules, func(s ebb.Schedule) scheduleState { return scheduleState(s) }),
 		ScaleToZero: convert(s.ScaleToZero, func(z ebb.ScaleToZero) scaleToZeroState {
 			return scaleToZeroState{
 				MinScaleupPeriod: fromDuration(z.MinScaleupPeriod), IdleScaledownPeriod: fromDuration(z.IdleScaledownPeriod),

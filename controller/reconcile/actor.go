@@ -87,6 +87,10 @@ func (a *actor) run() {
 			a.obstacles.retryQuota()
 		case <-tick:
 			a.sample()
+		case <-a.seconds():
+			if !a.measure() {
+				continue
+			}
 		case <-wakes:
 		case <-alarm.C:
 		}

@@ -11,14 +11,12 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// rateTicks is how many ticks the request rate is taken over: a minute, at the default tick.
-const rateTicks = 4
-
 // sampling is the state between ticks.
 type sampling struct {
-	busy     bool             // a tick's readings are being collected
-	counts   [rateTicks]tally // at each of the previous ticks, oldest first
-	exported []string         // the metrics that have a gauge now
+	busy     bool                     // a tick's readings are being collected
+	counts   [scaling.RateTicks]tally // at each of the previous ticks, oldest first
+	exported []string                 // the metrics that have a gauge now
+	seconds  <-chan time.Time         // nil unless the demand policy is being fed
 }
 
 type tally struct {
@@ -33,15 +31,15 @@ func (a *actor) sample() {
 	}
 	now, arrivals := time.Now(), a.cfg.Gateway.Demand(a.name).Arrivals
 	s := &a.sampling
-	if now.Sub(s.counts[rateTicks-1].time) < a.cfg.Tick/4 {
+	if now.Sub(s.counts[scaling.RateTicks-1].time) < a.cfg.Tick/4 {
 		return // the last tick was late, and readings over the moment since would be noise
 	}
-	query := signals.Query{Arrivals: arrivals - s.counts[0].arrivals, Interval: max(now.Sub(s.counts[0].time), rateTicks*a.cfg.Tick)}
+	query := signals.Query{Arrivals: arrivals - s.counts[0].arrivals, Interval: max(now.Sub(s.counts[0].time), scaling.RateTicks*a.cfg.Tick)}
 	if s.counts[0].time.IsZero() {
-		query.Interval = rateTicks * a.cfg.Tick
+		query.Interval = scaling.RateTicks * a.cfg.Tick
 	}
 	copy(s.counts[:], s.counts[1:])
-	s.counts[rateTicks-1] = tally{now, arrivals}
+	s.counts[scaling.RateTicks-1] = tally{now, arrivals}
 
 	machine := a.deployment.Machine()
 	query.Metrics = a.scaling().MetricsOn(machine)
@@ -93,12 +91,32 @@ func (a *actor) collect(query signals.Query, pools []string) []scaling.Reading {
 	return a.cfg.Collect(ctx, query)
 }
 
+// seconds returns the demand policy's clock. It stands still for a deployment that sleeps or scales by Vertex AI's rule.
+func (a *actor) seconds() <-chan time.Time {
+	s := &a.sampling
+	switch {
+	case a.scaler == nil || a.scaling().Demand == nil || a.scaler.Memory().Target == 0 || a.deployment.Ended():
+		s.seconds = nil
+	case s.seconds == nil:
+		s.seconds = time.Tick(scaling.SamplePeriod)
+	}
+	return s.seconds
+}
+
+// measure feeds the demand policy, and reports whether the target moved. Most seconds it does not, and they cost no step.
+func (a *actor) measure() bool {
+	now, before := a.cfg.Now(), a.scaler.Memory().Target
+	a.scaler.Sample(now, a.scaling(), a.traffic(now), a.count((*replica).ready))
+	a.decide(now)
+	return a.scaler.Memory().Target != before
+}
+
 // scaling returns the settings to scale by.
 func (a *actor) scaling() ebb.Scaling {
 	if a.unproven() {
-		return a.deployment.Scaling
+		return a.deployment.ScalingWithinSlots()
 	}
-	return a.deployment.Wanted().Scaling
+	return a.deployment.Wanted().ScalingWithinSlots()
 }
 
 // decide returns how many replicas there should be.
@@ -106,6 +124,7 @@ func (a *actor) decide(now time.Time) int {
 	if a.deployment.Ended() {
 		return 0
 	}
+	a.scaler.SetStartTime(a.lastStart.Total())
 	decision := a.scaler.Decide(now, a.scaling(), a.traffic(now))
 	if decision.From != decision.To {
 		a.record(decision)
@@ -118,7 +137,10 @@ func (a *actor) decide(now time.Time) int {
 
 func (a *actor) traffic(now time.Time) scaling.Traffic {
 	demand := a.cfg.Gateway.Demand(a.name)
-	traffic := scaling.Traffic{Arrivals: demand.Arrivals, Open: demand.Open, LastSeen: now.Add(-demand.Idle)}
+	traffic := scaling.Traffic{
+		Arrivals: demand.Arrivals, Served: demand.Served, ServiceSeconds: demand.ServiceSeconds, Misses: demand.Misses,
+		Open: demand.Open, Queued: demand.Queued, LastSeen: now.Add(-demand.Idle), Unknown: demand.Unknown,
+	}
 	// A wake that is going well is not idleness, or a model that loads for longer than its idle period would never serve.
 	if a.count((*replica).starting) > 0 && a.count((*replica).ready) == 0 && !a.obstacles.failing && !a.obstacles.refused() {
 		traffic.LastSeen = now

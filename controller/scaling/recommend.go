@@ -65,6 +65,14 @@ type recommendation struct {
 	reason  string
 	inputs  []ebb.Input
 	unknown bool
+	sizing  *sizing // in place of reason and inputs, under the demand policy
+}
+
+func (r recommendation) explain() (reason string, inputs []ebb.Input) {
+	if r.sizing != nil {
+		return r.sizing.explain(), []ebb.Input{r.sizing.input()}
+	}
+	return r.reason, r.inputs
 }
 
 // recommend applies Vertex AI's rule: the metric that asks for most wins, and none asks for less than one.
