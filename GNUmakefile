@@ -43,7 +43,7 @@ test-hosts:
 # The store's tests and the loop's on a real PostgreSQL in place of SQLite, and tests that stop and freeze one.
 test-postgres:
 	postgres=$$($(GET) postgres) && go run ./internal/rig/withpostgres "$$postgres" \
-		go test -tags postgres -count=1 -timeout 20m ./controller ./controller/store ./controller/reconcile
+		go test -tags postgres -count=1 -timeout 20m ./controller ./controller/store ./controller/batch ./controller/reconcile
 
 # Needs Linux and root: Pods on a real Kubernetes node, and Ebb installed there on a real PostgreSQL.
 test-cluster:

@@ -47,7 +47,9 @@ func (j *job) drive(ctx, working context.Context) {
 }
 
 func (j *job) advance(ctx, working context.Context) error {
-	if err := j.load(ctx); err != nil {
+	if err := j.load(ctx); ebb.CodeOf(err) == ebb.NotFound {
+		return nil // its end was committed, and only the answer was lost
+	} else if err != nil {
 		return err
 	}
 	if !j.run.Stopped {
@@ -98,10 +100,11 @@ func (j *job) persevere(ctx context.Context, step func(context.Context) error) *
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		if j.saved > before {
+		outage := errors.Is(err, store.ErrUnavailable) // which is no fault of the job's, however long it lasts
+		if j.saved > before || outage {
 			failures = 0
 		}
-		if final, ok := errors.AsType[*ebb.Error](err); ok {
+		if final, ok := errors.AsType[*ebb.Error](err); ok && !outage {
 			return final
 		} else if ctx.Err() != nil || failures+1 == storageAttempts {
 			return ebb.Errorf(ebb.Unavailable, "%v", err)

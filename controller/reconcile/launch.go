@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"crypto/rand"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -83,6 +84,13 @@ func (a *actor) admit(now time.Time, o order) (excess *ebb.Excess, err error) {
 		}
 		return nil
 	})
+	if errors.Is(err, store.ErrUnavailable) {
+		// The records may be there all the same, and would hold quota. They go as those of a refused launch do.
+		for _, record := range records {
+			record.Stage = ebb.Stopped
+			a.replicas = append(a.replicas, newReplica(record))
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -60,6 +60,10 @@ func (a *actor) stop(r *replica) {
 
 func (a *actor) save(record ebb.Replica, usage []ebb.Usage) error {
 	return a.cfg.Store.Write(a.ctx, func(tx *store.Tx) error {
+		// An earlier try may have been committed unheard, and its usage must not be booked again.
+		if stored, _, err := store.Replicas.Find(tx, record.Name()); err != nil || stored.Stage == ebb.Stopped {
+			return err
+		}
 		for _, u := range usage {
 			if err := tx.AddUsage(u); err != nil {
 				return err

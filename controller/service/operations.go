@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/secret"
@@ -31,7 +32,8 @@ func (s *Service) operate(ctx context.Context, opt Options, fn func(*store.Tx) (
 		op.Via = cmp.Or(op.Via, opt.Via)
 		return op, store.Operations.Put(tx, op.Name, op)
 	})
-	if err == nil && !opt.ValidateOnly {
+	maybeStored := err == nil || errors.Is(err, store.ErrUnavailable) && op.Target != ""
+	if maybeStored && !opt.ValidateOnly {
 		s.Reconciler.DeploymentChanged(op.Target)
 	}
 	return op, err

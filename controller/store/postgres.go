@@ -15,8 +15,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
-
-	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 const (
@@ -146,5 +144,5 @@ func explainPostgres(err error) error {
 	if ok && !slices.ContainsFunc(passing, func(prefix string) bool { return strings.HasPrefix(answer.Code, prefix) }) {
 		return answer
 	}
-	return ebb.Errorf(ebb.Unavailable, "the database is unavailable: %s", strings.Join(strings.Fields(err.Error()), " "))
+	return fmt.Errorf("%w: %s", ErrUnavailable, strings.Join(strings.Fields(err.Error()), " "))
 }

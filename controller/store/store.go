@@ -17,8 +17,10 @@ import (
 // queueLimit is how long a Write waits for the others of its process.
 const queueLimit = 30 * time.Second
 
+// ErrUnavailable is in the error of a call that found the database out of reach. Waiting may cure it.
+var ErrUnavailable error = ebb.Errorf(ebb.Unavailable, "the database is unavailable")
+
 // Store is a database of resources. It is safe for concurrent use.
-// While the database is out of reach, its methods return ebb.Unavailable errors.
 type Store struct {
 	*database
 	epoch int64 // of the lease that fences each Write; zero is none
@@ -75,13 +77,13 @@ func (s *Store) Read(ctx context.Context, fn func(*Tx) error) error {
 }
 
 // Write runs fn alone among all processes, and commits unless fn fails. What it wrote is on disk when Write returns.
-// After an ebb.Unavailable error it may have been committed or not. fn must not dawdle: see stallLimit.
+// After ErrUnavailable it may have been committed or not. fn must not dawdle: see stallLimit.
 func (s *Store) Write(ctx context.Context, fn func(*Tx) error) error {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
 	case <-time.After(queueLimit):
-		return ebb.Errorf(ebb.Unavailable, "the database is unavailable: earlier writes have taken over %s", queueLimit)
+		return fmt.Errorf("%w: earlier writes have taken over %s", ErrUnavailable, queueLimit)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -120,16 +122,16 @@ func (d *database) transact(ctx context.Context, db *sql.DB, options sql.TxOptio
 		return err
 	}
 	tx.step()
-	if err := tx.sql.Commit(); err != nil {
-		return fmt.Errorf("commit: %w", tx.failure(err))
+	if err = tx.sql.Commit(); err != nil {
+		err = fmt.Errorf("commit: %w", tx.failure(err))
 	}
-	if tx.announces {
+	if tx.announces { // after a failure too, as only the answer may have been lost
 		d.mu.Lock()
 		close(d.announced)
 		d.announced = make(chan struct{})
 		d.mu.Unlock()
 	}
-	return nil
+	return err
 }
 
 // Announced returns a channel that is closed when this process next finishes an operation, or submits, cancels or ends a batch job.

@@ -3,9 +3,8 @@ package store
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"time"
-
-	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // Tx is one transaction.
@@ -33,7 +32,7 @@ func (tx *Tx) rest() {
 
 func (tx *Tx) failure(err error) error {
 	if err != nil && tx.ctx.Err() != nil {
-		return ebb.Errorf(ebb.Unavailable, "the database is unavailable: no answer in %s", tx.dialect.silence)
+		return fmt.Errorf("%w: no answer in %s", ErrUnavailable, tx.dialect.silence)
 	}
 	return tx.dialect.explain(err)
 }
