@@ -3,6 +3,9 @@ version: 2
 project_name: terraform-provider-ebb
 dist: .cache/goreleaser
 
+release:
+  disable: true
+
 snapshot:
   version_template: "{{ .Env.VERSION }}"
 

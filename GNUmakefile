@@ -9,7 +9,7 @@ export CHECKPOINT_DISABLE := 1
 # The linter's cache holds absolute paths, so one that another checkout filled reports on files that are not these.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: build install demo test test-hosts test-cluster test-postgres test-llama bench lint cross docs
+.PHONY: build install dist demo test test-tofu test-release test-hosts test-cluster test-postgres test-llama bench lint cross docs
 
 build:
 	$(BUILD) -o bin/ebb ./controller/cmd/ebb
@@ -27,6 +27,10 @@ install: build
 	done
 	@echo "Installed $(BINDIR)/ebb and the provider. After a reinstall, delete .terraform.lock.hcl and run init again."
 
+# The release files. GPG_FINGERPRINT names a key to sign with, and PLATFORM, such as linux_amd64, builds only that one.
+dist:
+	VERSION='$(VERSION)' PLATFORM='$(PLATFORM)' internal/tools/dist.sh
+
 demo: build
 	@$(BUILD) -o bin/demo ./internal/demo
 	@terraform=$$($(GET) terraform) && exec bin/demo "$$terraform"
@@ -34,6 +38,14 @@ demo: build
 # -count=1, because the tests run binaries that Go's test cache does not see.
 test:
 	go test -race -count=1 -timeout 30m ./...
+
+# The provider's acceptance tests again, on OpenTofu.
+test-tofu:
+	tofu=$$($(GET) tofu) && TF_ACC_TERRAFORM_PATH=$$tofu go test -count=1 -timeout 20m ./provider
+
+# From a clone of HEAD, and from the files of `make dist`, to a prediction. Needs git, gpg and curl.
+test-release:
+	go test -tags release -count=1 -timeout 30m ./internal/releasetest
 
 # Needs Linux and root: agents in network namespaces, and then containers on a real Docker engine.
 test-hosts:
@@ -58,9 +70,10 @@ bench:
 	@cd internal/bench && TRACES="$(abspath $(TRACES))" go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 20m
 
 lint:
-	go vet -tags cluster,postgres,hosts,llama ./...
+	go vet -tags release,cluster,postgres,hosts,llama ./...
 	lint=$$($(GET) golangci-lint) && "$$lint" run
 	terraform=$$($(GET) terraform) && "$$terraform" fmt -check -diff -recursive examples
+	actionlint=$$($(GET) actionlint) && "$$actionlint"
 
 cross:
 	for os in linux darwin windows; do CGO_ENABLED=0 GOOS=$$os GOARCH=amd64 go build -o /dev/null . || exit; done

@@ -33,10 +33,23 @@ EOF
   go build -mod=mod -o bin/tofu github.com/opentofu/opentofu/cmd/tofu >&2 && echo "$tools/tofu/bin/tofu"
 )
 
+recent() { CHECKPOINT_DISABLE=1 "$1" version 2>/dev/null | grep -Eq '^Terraform v1\.(1[4-9]|[2-9][0-9])' && command -v "$1"; }
+
+# The C compiler for Linux on the other of amd64 and arm64.
+cross_gcc() {
+  if [ "$(uname -m)" = x86_64 ]; then set -- aarch64 linux-aarch64; else set -- x86_64 linux-64; fi
+  have "$1-linux-gnu-gcc" || have "$1-conda-linux-gnu-gcc" || from_conda "$1-conda-linux-gnu-gcc" "gcc_impl_$2" ||
+    { echo "Debian and Ubuntu have it as gcc-$(echo "$1" | tr _ -)-linux-gnu." >&2; return 1; }
+}
+
 case ${1:-} in
   terraform) have terraform || have tofu || from_conda terraform terraform=1.15.5 || build_tofu ;;
-  # tfplugindocs reads the provider's schema through Terraform itself.
-  terraform-only) have terraform || from_conda terraform terraform=1.15.5 ;;
+  # For the tests and the reference pages of list resources, which OpenTofu and Terraform before 1.14 lack.
+  terraform-only) recent terraform || recent "$tools/terraform/bin/terraform" || from_conda terraform terraform=1.15.5 ;;
+  tofu) have tofu || from_conda tofu opentofu=1.11.5 || build_tofu ;;
+  goreleaser) have goreleaser || from_conda goreleaser goreleaser=2.11.2 || from_go goreleaser github.com/goreleaser/goreleaser/v2@v2.17.0 ;;
+  actionlint) have actionlint || from_conda actionlint actionlint || from_go actionlint github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
+  cross-gcc) cross_gcc ;;
   golangci-lint) have golangci-lint || from_conda golangci-lint golangci-lint=2.12.2 ||
     from_go golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
   tfplugindocs) have tfplugindocs || from_go tfplugindocs github.com/hashicorp/terraform-plugin-docs/cmd/tfplugindocs@v0.25.0 ;;
@@ -49,5 +62,5 @@ case ${1:-} in
   kube-apiserver) have kube-apiserver ||
     from_conda kube-apiserver etcd kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 ;;
   llama-server) have llama-server || from_conda llama-server 'llama.cpp=*=cpu*' ;;
-  *) echo "usage: $0 terraform|terraform-only|golangci-lint|tfplugindocs|traefik|wrk|nginx|postgres|kube-apiserver|llama-server" >&2; exit 2 ;;
+  *) echo "usage: $0 terraform|terraform-only|tofu|goreleaser|actionlint|cross-gcc|golangci-lint|tfplugindocs|traefik|wrk|nginx|postgres|kube-apiserver|llama-server" >&2; exit 2 ;;
 esac || { echo "Cannot find or install $1. Put it on PATH and try again." >&2; exit 1; }
