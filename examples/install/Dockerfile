@@ -1,20 +1,17 @@
 # From the repository's root: docker build -f examples/install/Dockerfile -t ebb .
-ARG GO_IMAGE=golang:1.26
-FROM --platform=$BUILDPLATFORM $GO_IMAGE AS build
+FROM golang:1.26-bookworm AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY controller controller
 COPY internal internal
-ARG TARGETARCH
 ARG VERSION=dev
-# Without cgo it cannot load NVIDIA's driver, which controllers, gateways and sidecars have no use for.
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/ebb ./controller/cmd/ebb \
-    && mkdir /out/data
+# With cgo, because hosts download this very program, and it takes that to load NVIDIA's driver.
+RUN mkdir -p /out/data && go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/ebb ./controller/cmd/ebb
 
-FROM scratch
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build --chown=65532:65532 /out/ /
+FROM gcr.io/distroless/base-debian12
+COPY --from=build /out/ebb /ebb
+COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
 ENV HOME=/data
 EXPOSE 8470

@@ -31,7 +31,8 @@ func install(t *testing.T) (controllers, gateways *rigtest.API) {
 	database := rigtest.Must(url.Parse(rigtest.StartPostgres(t).URL))(t)
 	database.Host = forward(t, nodeIP+":0", database.Host)
 	admin := "token-" + strings.Repeat(randomName(), 4)
-	kubectl(t, "create", "secret", "generic", "ebb", "--namespace=ebb-system", "--from-literal=database-url="+database.String(), "--from-literal=admin-token="+admin)
+	kubectl(t, "create", "secret", "generic", "ebb", "--namespace=ebb-system",
+		"--from-literal=database-url="+database.String(), "--from-literal=admin-token="+admin)
 
 	overlay := t.TempDir()
 	settings := fmt.Appendf(nil, `

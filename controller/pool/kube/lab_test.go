@@ -103,7 +103,7 @@ func serveImages() {
 	push(registryHost+"/pause:1", server, v1.Config{Entrypoint: []string{"/server", "pause"}})
 	push(serverImage, server, v1.Config{Entrypoint: []string{"/server"}, User: "1000"})
 
-	// The Dockerfile builds without cgo, which would compile everything again. This ebb brings its C library along.
+	// With no base image to be had, it brings this machine's C library along.
 	program := must(rigtest.BuildEbb())
 	files := map[string]string{"ebb": program}
 	for _, library := range regexp.MustCompile(`/\S+`).FindAllString(string(must(exec.Command("ldd", program).Output())), -1) {
@@ -124,7 +124,7 @@ func try(input string, args ...string) (string, error) {
 	return strings.TrimSpace(string(output)), err
 }
 
-func kubectl(t *testing.T, args ...string) string {
+func kubectl(t testing.TB, args ...string) string {
 	t.Helper()
 	return rigtest.Must(try("", args...))(t)
 }
@@ -134,7 +134,7 @@ func apply(t *testing.T, format string, args ...any) {
 	rigtest.Must(try(fmt.Sprintf(format, args...), "apply", "-f", "-"))(t)
 }
 
-func pods(t *testing.T, namespace, selector string) []core.Pod {
+func pods(t testing.TB, namespace, selector string) []core.Pod {
 	t.Helper()
 	var list core.PodList
 	if err := json.Unmarshal([]byte(kubectl(t, "get", "pods", "--namespace", namespace, "--selector", selector, "--output=json")), &list); err != nil {
@@ -151,7 +151,7 @@ func evict(t *testing.T, pod core.Pod) {
 }
 
 // forward passes connections on until the test ends, and returns the address that it listens at.
-func forward(t *testing.T, from, to string) string {
+func forward(t testing.TB, from, to string) string {
 	t.Helper()
 	listener := rigtest.Must(net.Listen("tcp", from))(t)
 	t.Cleanup(func() { _ = listener.Close() })
@@ -179,7 +179,7 @@ func forward(t *testing.T, from, to string) string {
 func randomName() string { return strings.ToLower(rand.Text()[:8]) }
 
 // bucket serves files as s3://models, and returns the Secret with which a Pod finds them.
-func bucket(t *testing.T, files map[string]string) (secret string) {
+func bucket(t testing.TB, files map[string]string) (secret string) {
 	t.Helper()
 	loopback := strings.TrimPrefix(artifacttest.Start(t, files).URL, "http://")
 	secret = "bucket-" + randomName()
@@ -191,7 +191,7 @@ func bucket(t *testing.T, files map[string]string) (secret string) {
 
 // settings returns a pool that reaches an API server with the ServiceAccount's token. Its Pods request little, so that
 // machines of any size fit the node.
-func settings(t *testing.T, server string) ebb.KubernetesPool {
+func settings(t testing.TB, server string) ebb.KubernetesPool {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "kubeconfig")
 	config := fmt.Appendf(nil, `
@@ -207,12 +207,12 @@ users: [{name: ebb, user: {token: %q}}]`, server, filepath.Join(lab, "tls.crt"),
 // subject is an installation of its own, with one pool. It stops its replicas when the test ends.
 type subject struct {
 	*kube.Pool
-	t        *testing.T
+	t        testing.TB
 	cfg      kube.Config
 	settings ebb.KubernetesPool
 }
 
-func open(t *testing.T) *subject {
+func open(t testing.TB) *subject {
 	t.Helper()
 	s := &subject{t: t, settings: settings(t, apiServer)}
 	s.cfg = kube.Config{Installation: randomName(), Pools: []ebb.Pool{{Kubernetes: &s.settings}}, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}

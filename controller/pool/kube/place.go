@@ -28,7 +28,9 @@ func (p plan) nodeLabels() ebb.NodeLabels {
 	if own := p.settings.NodeLabels; own != nil {
 		return *own
 	}
-	labels := ebb.NodeLabels{Accelerator: gke + "gke-accelerator", Spot: ebb.Labels{gke + "gke-spot": "true"}, FlexStart: ebb.Labels{gke + "gke-flex-start": "true"}}
+	labels := ebb.NodeLabels{
+		Accelerator: gke + "gke-accelerator", Spot: ebb.Labels{gke + "gke-spot": "true"}, FlexStart: ebb.Labels{gke + "gke-flex-start": "true"},
+	}
 	if p.Machine.HasTPU() {
 		labels.Accelerator = gke + "gke-tpu-accelerator"
 		labels.AcceleratorValues = map[string]string{ebb.TPUV5e: "tpu-v5-lite-podslice", ebb.TPUV5p: "tpu-v5p-slice", ebb.TPUV6e: "tpu-v6e-slice"}

@@ -201,7 +201,8 @@ func TestEvictedPodServesUntilItIsStopped(t *testing.T) {
 
 	// By the time that another Pod has started, the kubelet has long begun to end this one.
 	s.run(running("b"), pool.Ready)
-	rigtest.Contains(t, kubectl(t, "get", "events", "--namespace", models, "--field-selector", "involvedObject.name="+s.pods()[0].Name), "Stopping container server")
+	events := kubectl(t, "get", "events", "--namespace", models, "--field-selector", "involvedObject.name="+s.pods()[0].Name)
+	rigtest.Contains(t, events, "Stopping container server")
 	s.reopen()
 	status = s.await("a", func(pool.Status) bool { return true })
 	if status.Phase != pool.Ready || status.Leaving == "" || witness.Check(t.Context(), status.Witness, "a") != nil {
@@ -209,7 +210,7 @@ func TestEvictedPodServesUntilItIsStopped(t *testing.T) {
 	}
 	rigtest.Contains(t, call(t, http.MethodPost, status.Address, "/"), "predictions")
 
-	rigtest.Must(s.Stop(t.Context(), "a", time.Hour))(t) // the hold would outlast the test's patience
+	rigtest.Must(s.Stop(t.Context(), "a", ebb.DefaultDrainTimeout))(t)
 	if time.Now().After(status.LeaveBy) || len(s.pods()) != 1 {
 		t.Error("stopping it did not end the hold")
 	}
