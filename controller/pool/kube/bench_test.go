@@ -18,13 +18,9 @@ import (
 // BenchmarkStart times a replica from its launch until it is ready, with its images on the node.
 func BenchmarkStart(b *testing.B) {
 	s := open(b)
-	ready := func(s pool.Status) bool { return s.Phase == pool.Ready }
-	s.launch(running("first"))
-	s.await("first", ready)
+	s.run(running("first"), pool.Ready)
 	for b.Loop() {
-		id := randomName()
-		s.launch(running(id))
-		s.await(id, ready)
+		s.run(running(randomName()), pool.Ready)
 	}
 }
 

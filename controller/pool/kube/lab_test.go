@@ -263,7 +263,7 @@ func (s *subject) launch(spec pool.Spec) {
 func (s *subject) run(spec pool.Spec, phase pool.Phase) pool.Status {
 	s.t.Helper()
 	s.launch(spec)
-	return pooltest.Await(s.t, s, spec.ID, phase)
+	return s.await(spec.ID, func(status pool.Status) bool { return status.Phase == phase })
 }
 
 // await returns a replica's first status that passes a test.
