@@ -95,6 +95,7 @@ type PoolSummary struct {
 	MaxReplicas int      `json:"max_replicas,omitempty"` // zero means no limit
 	VCPUs       float64  `json:"vcpus"`
 	GPUs        float64  `json:"gpus"`
+	Priced      bool     `json:"priced,omitempty"` // it has hourly prices
 	HourlyCost  float64  `json:"hourly_cost,omitempty"`
 }
 

@@ -95,23 +95,32 @@ func (e *Excess) Error() string {
 	return fmt.Sprintf("quota %s in project %q is %v", e.Resource, e.Project, e.Limit)
 }
 
-// Exceeded returns the first limit that extra would go over beside the claims already held, or nil.
-func (q Quota) Exceeded(held []Claim, extra Claim) *Excess {
-	maxVCPUs, maxGPUs, prefix := q.VCPUs, q.GPUs, ""
-	if extra.Preemptible {
-		maxVCPUs, maxGPUs, prefix = q.PreemptibleVCPUs, q.PreemptibleGPUs, "preemptible "
+// limits returns one of the two sets of limits, and the word that goes in front of its resources.
+func (q Quota) limits(preemptible bool) (vcpus *float64, gpus map[string]int, prefix string) {
+	if preemptible {
+		return q.PreemptibleVCPUs, q.PreemptibleGPUs, "preemptible "
 	}
-	var vcpus, gpus float64
-	for _, c := range append(slices.Clip(held), extra) {
-		if c.Preemptible != extra.Preemptible {
+	return q.VCPUs, q.GPUs, ""
+}
+
+// claimed adds up the claims on one set of limits: all their vCPUs, and their accelerators of one type.
+func claimed(claims []Claim, preemptible bool, gpuType string) (vcpus, gpus float64) {
+	for _, c := range claims {
+		if c.Preemptible != preemptible {
 			continue
 		}
 		vcpus += c.Machine.VCPUs * float64(c.Count) // multiples of 0.25, so the sum is exact
-		if c.Machine.GPUType == extra.Machine.GPUType {
+		if c.Machine.GPUType == gpuType {
 			gpus += c.Machine.GPUAmount() * float64(c.Count)
 		}
 	}
-	gpus = math.Round(gpus*WholeGPU) / WholeGPU // ten tenths are one GPU, not a shade more
+	return vcpus, math.Round(gpus*WholeGPU) / WholeGPU // ten tenths are one GPU, not a shade more
+}
+
+// Exceeded returns the first limit that extra would go over beside the claims already held, or nil.
+func (q Quota) Exceeded(held []Claim, extra Claim) *Excess {
+	maxVCPUs, maxGPUs, prefix := q.limits(extra.Preemptible)
+	vcpus, gpus := claimed(append(slices.Clip(held), extra), extra.Preemptible, extra.Machine.GPUType)
 	if limit, ok := lookupTable(maxGPUs, AcceleratorName, extra.Machine.GPUType); ok && gpus > float64(limit) {
 		return &Excess{prefix + extra.Machine.GPUType, q.Name.Project(), float64(limit), gpus}
 	}
@@ -119,6 +128,23 @@ func (q Quota) Exceeded(held []Claim, extra Claim) *Excess {
 		return &Excess{prefix + "vCPUs", q.Name.Project(), *maxVCPUs, vcpus}
 	}
 	return nil
+}
+
+// Use returns each limit that the quota sets, with how much of it the claims hold.
+func (q Quota) Use(held []Claim) (uses []QuotaUse) {
+	for _, preemptible := range []bool{false, true} {
+		maxVCPUs, maxGPUs, prefix := q.limits(preemptible)
+		if maxVCPUs != nil {
+			vcpus, _ := claimed(held, preemptible, "")
+			uses = append(uses, QuotaUse{q.Name.Project(), prefix + "vCPUs", vcpus, *maxVCPUs})
+		}
+		for _, written := range slices.Sorted(maps.Keys(maxGPUs)) {
+			gpuType := AcceleratorName(written)
+			_, gpus := claimed(held, preemptible, gpuType)
+			uses = append(uses, QuotaUse{q.Name.Project(), prefix + gpuType, gpus, float64(maxGPUs[written])})
+		}
+	}
+	return uses
 }
 
 // MaxClaim returns what the deployment would hold at its maximum.

@@ -45,3 +45,11 @@ func (r Replica) Usage(end time.Time) []Usage {
 	}
 	return days
 }
+
+// HourlyCost returns what the replica costs now: nothing before it has a host, or once it has stopped.
+func (r Replica) HourlyCost() float64 {
+	if r.StartTime.IsZero() || r.Stage == Stopped {
+		return 0
+	}
+	return r.HourlyPrice
+}
