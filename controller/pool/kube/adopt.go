@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -9,11 +8,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-const (
-	// startPatience is how long a silent cluster holds up the controller's start.
-	startPatience = 5 * time.Second
-	adoptPeriod   = time.Second
-)
+const adoptPeriod = time.Second
 
 // adopt gives each recorded replica its place, and looks for Pods wherever a replica or a pool is.
 func (p *Pool) adopt() {
@@ -51,9 +46,7 @@ func (p *Pool) adopt() {
 func (c *cluster) adopt(replicas []*replica, tried func()) {
 	defer tried()
 	for {
-		ctx, cancel := context.WithTimeout(c.ctx, startPatience)
-		err := c.sync(ctx)
-		cancel()
+		err := c.sync(c.ctx)
 		for _, r := range replicas {
 			r.sought(err)
 		}

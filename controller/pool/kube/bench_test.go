@@ -26,7 +26,7 @@ func BenchmarkStart(b *testing.B) {
 
 // BenchmarkManyPods times launching, adopting and stopping Pods that get no node.
 func BenchmarkManyPods(b *testing.B) {
-	for _, n := range []int{200, 2000} {
+	for _, n := range []int{100, 1000} {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
 			s := open(b)
 			s.settings.NodeSelector = ebb.Labels{"zone": "nowhere"}

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,9 +28,9 @@ import (
 const (
 	// patience is how long the API server or a sidecar gets to answer.
 	patience = 10 * time.Second
-	// The library's default of 5 calls a second would take minutes over a large scale-up.
-	callsPerSecond = 200
-	maxLogBytes    = 1 << 20
+	// maxCalls is how many calls are made at once, so that a large scale-up goes as fast as the API server can take it.
+	maxCalls    = 16
+	maxLogBytes = 1 << 20
 )
 
 // scheme has the core group alone. The usual clientset registers every group when the program starts.
@@ -44,6 +45,7 @@ var scheme = sync.OnceValue(func() *runtime.Scheme {
 type client struct {
 	rest      rest.Interface
 	namespace string
+	slots     *semaphore.Weighted
 }
 
 // connect reads the credentials, and makes no call.
@@ -53,12 +55,14 @@ func connect(c ebb.Cluster) (client, error) {
 		return client{}, err
 	}
 	cfg.APIPath, cfg.GroupVersion, cfg.NegotiatedSerializer = "/api", &core.SchemeGroupVersion, serializer.NewCodecFactory(scheme()).WithoutConversion()
-	cfg.UserAgent, cfg.QPS, cfg.Burst, cfg.WarningHandlerWithContext = "ebb", callsPerSecond, 2*callsPerSecond, rest.NoWarnings{}
+	cfg.UserAgent, cfg.WarningHandlerWithContext = "ebb", rest.NoWarnings{}
+	cfg.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON // a long list is several times quicker
+	cfg.QPS = -1                                                                         // maxCalls takes its place
 	api, err := rest.RESTClientFor(cfg)
 	if err != nil {
 		return client{}, fmt.Errorf("its credentials cannot be used: %w", err)
 	}
-	return client{api, c.Namespace}, nil
+	return client{api, c.Namespace, semaphore.NewWeighted(maxCalls)}, nil
 }
 
 func restConfig(c ebb.Cluster) (*rest.Config, error) {
@@ -82,12 +86,19 @@ func restConfig(c ebb.Cluster) (*rest.Config, error) {
 	return cfg, nil
 }
 
-func (c client) pods(r *rest.Request) *rest.Request {
-	return r.Namespace(c.namespace).Resource("pods").Timeout(patience)
+// call makes a request about Pods. The wait for its turn does not count toward its timeout.
+func (c client) call(ctx context.Context, r *rest.Request) ([]byte, error) {
+	if err := c.slots.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.slots.Release(1)
+	result := r.Namespace(c.namespace).Resource("pods").Timeout(patience).Do(ctx)
+	body, _ := result.Raw() // Error has the server's own words
+	return body, result.Error()
 }
 
 func (c client) create(ctx context.Context, pod *core.Pod) error {
-	err := c.pods(c.rest.Post()).Body(pod).Do(ctx).Error()
+	_, err := c.call(ctx, c.rest.Post().Body(pod))
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
@@ -96,7 +107,7 @@ func (c client) create(ctx context.Context, pod *core.Pod) error {
 
 // delete reports whether there was such a Pod. A grace of zero removes it without waiting for its node.
 func (c client) delete(ctx context.Context, name string, graceSeconds int64) (found bool, err error) {
-	err = c.pods(c.rest.Delete()).Name(name).Body(&meta.DeleteOptions{GracePeriodSeconds: &graceSeconds}).Do(ctx).Error()
+	_, err = c.call(ctx, c.rest.Delete().Name(name).Body(&meta.DeleteOptions{GracePeriodSeconds: &graceSeconds}))
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
@@ -105,12 +116,15 @@ func (c client) delete(ctx context.Context, name string, graceSeconds int64) (fo
 
 func (c client) setActiveDeadline(ctx context.Context, name string, seconds int64) error {
 	patch := fmt.Appendf(nil, `{"spec": {"activeDeadlineSeconds": %d}}`, seconds)
-	return c.pods(c.rest.Patch(types.MergePatchType)).Name(name).Body(patch).Do(ctx).Error()
+	_, err := c.call(ctx, c.rest.Patch(types.MergePatchType).Name(name).Body(patch))
+	return err
 }
 
 func (c client) logs(ctx context.Context, name, container string, lines int) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	options := &core.PodLogOptions{Container: container, TailLines: new(int64(lines)), LimitBytes: new(int64(maxLogBytes))}
-	text, err := c.pods(c.rest.Get()).Name(name).SubResource("log").VersionedParams(options, runtime.NewParameterCodec(scheme())).DoRaw(ctx)
+	text, err := c.call(ctx, c.rest.Get().Name(name).SubResource("log").VersionedParams(options, runtime.NewParameterCodec(scheme())))
 	switch {
 	case apierrors.IsNotFound(err), apierrors.IsBadRequest(err): // it is gone, or has not started
 		return nil, nil

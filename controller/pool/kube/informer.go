@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,8 @@ type informer struct {
 	cache.Indexer
 	controller cache.Controller
 
+	paged chan struct{} // signalled by each page of a list
+
 	mu     sync.Mutex    // guards err
 	err    error         // of the latest list, if that failed
 	failed chan struct{} // closed when one first does
@@ -39,7 +42,7 @@ func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 // startInformer starts one that runs while the cluster is in use. It calls changed, which may be nil, for one object at a time.
 func startInformer[T runtime.Object](c *cluster, q query, kind T, changed func(object T, gone bool)) *informer {
-	i := &informer{failed: make(chan struct{})}
+	i := &informer{paged: make(chan struct{}, 1), failed: make(chan struct{})}
 	source := cache.NewFilteredListWatchFromClient(c.client.rest, q.resource, q.namespace, func(o *meta.ListOptions) {
 		o.LabelSelector, o.FieldSelector = q.labels, q.fields
 		if !o.Watch && o.ResourceVersion == "0" {
@@ -64,6 +67,8 @@ func startInformer[T runtime.Object](c *cluster, q query, kind T, changed func(o
 		defer i.mu.Unlock()
 		if i.err = err; err != nil {
 			fail()
+		} else if len(i.paged) == 0 {
+			i.paged <- struct{}{}
 		}
 		return objects, err
 	}
@@ -106,23 +111,29 @@ func nodeOf(object any) ([]string, error) {
 	return nil, nil
 }
 
-// synced is closed once the first list has been passed on.
-func (i *informer) synced() <-chan struct{} { return i.controller.HasSyncedChecker().Done() }
+// silence is how long a cluster may say nothing before those who wait for it, such as a starting controller, go on.
+const silence = 5 * time.Second
 
 var errSilent = errors.New("it has not answered")
 
-// await waits for the first list, unless that has failed.
+// await waits until the first list has been passed on, for as long as its pages keep coming.
 func (i *informer) await(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	select {
-	case <-i.synced():
-	case <-i.failed:
-	case <-ctx.Done():
+	for !i.controller.HasSynced() {
+		select {
+		case <-i.controller.HasSyncedChecker().Done():
+			return nil
+		case <-i.paged:
+			continue
+		case <-i.failed:
+		case <-time.After(silence):
+		case <-ctx.Done():
+		}
+		return i.problem()
 	}
-	if i.controller.HasSynced() {
-		return nil
-	}
+	return nil
+}
+
+func (i *informer) problem() error {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return cmp.Or(i.err, errSilent)

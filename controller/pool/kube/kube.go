@@ -227,7 +227,7 @@ func (p *Pool) Logs(ctx context.Context, id string, lines int) ([]string, error)
 		return nil, nil
 	}
 	pod, _ := r.seen()
-	if pod == nil {
+	if pod == nil || pod.Spec.NodeName == "" || r.ctx.Err() != nil {
 		return nil, nil
 	}
 	container := serverContainer
