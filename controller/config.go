@@ -2,14 +2,15 @@ package controller
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -18,10 +19,11 @@ type Config struct {
 	DataDir DataDir
 	// DatabaseURL names a PostgreSQL database, and may hold a password. Without it, state is in SQLite in DataDir.
 	DatabaseURL string
-	Listen      string
-	// TLSCert and TLSKey are PEM files. Without them only loopback is served, unless BehindTLSProxy is set.
-	TLSCert, TLSKey string
-	BehindTLSProxy  bool
+	PortConfig
+	// PeerURL is where the other controllers on the database reach this one. Empty is where it listens.
+	PeerURL string
+	// GatewayTimeout is how long a gateway that has fallen silent is waited for.
+	GatewayTimeout time.Duration
 
 	// AdvertiseURL is where agents reach the controller. Without it, nothing listens for them.
 	AdvertiseURL string
@@ -44,40 +46,27 @@ func (c Config) validate() error {
 		return errors.New("--scale-window must be at least --scale-tick")
 	case c.MinIdlePeriod <= 0 || c.MinIdlePeriod > ebb.DefaultIdlePeriod:
 		return errors.New("--min-idle-period must be above 0 and at most 1h")
-	case (c.TLSCert == "") != (c.TLSKey == ""):
-		return errors.New("--tls-cert and --tls-key go together")
+	case c.GatewayTimeout <= 0:
+		return errors.New("--gateway-timeout must be above 0")
+	case c.PeerURL != "" && c.DatabaseURL == "":
+		return errors.New("--peer-url needs --database-url, as only one controller can use SQLite")
 	case c.AgentListen != "" && c.AdvertiseURL == "":
 		return errors.New("--agent-listen needs --advertise-url, which tells agents where to dial")
 	}
 	return nil
 }
 
-// listen refuses to put tokens on a network in the clear. It returns the listener's URL too.
-func (c Config) listen() (net.Listener, string, error) {
-	address, err := net.ResolveTCPAddr("tcp", c.Listen)
+// peerURL returns where the other controllers reach this one.
+func (c Config) peerURL(p *port) (string, error) {
+	address := cmp.Or(c.PeerURL, p.url)
+	if own := p.Addr().(*net.TCPAddr); c.PeerURL == "" && own.IP.IsUnspecified() {
+		address = strings.Replace(p.url, own.String(), net.JoinHostPort(hostName(), strconv.Itoa(own.Port)), 1)
+	}
+	address, err := client.ParseAddress(address)
 	if err != nil {
-		return nil, "", fmt.Errorf("--listen: %w", err)
+		return "", fmt.Errorf("--peer-url: %w", err)
 	}
-	if !address.IP.IsLoopback() && c.TLSCert == "" && !c.BehindTLSProxy {
-		return nil, "", fmt.Errorf("%s is not a loopback address, so tokens would cross the network unencrypted. "+
-			"Give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy in front provides TLS", c.Listen)
-	}
-	var secure *tls.Config
-	if c.TLSCert != "" {
-		pair, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
-		if err != nil {
-			return nil, "", fmt.Errorf("load --tls-cert and --tls-key: %w", err)
-		}
-		secure = &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}, MinVersion: tls.VersionTLS12}
-	}
-	listener, err := net.ListenTCP("tcp", address)
-	if err != nil {
-		return nil, "", err
-	}
-	if secure != nil {
-		return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
-	}
-	return listener, "http://" + listener.Addr().String(), nil
+	return address, nil
 }
 
 // listenForAgents returns nil unless the operator asked for it. It returns the URL to advertise too.

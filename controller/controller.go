@@ -4,23 +4,16 @@ package controller
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"net"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/google/renameio/v2"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
-	"github.com/ebb-serving/terraform-provider-ebb/controller/batch"
-	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
-	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
-	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
-	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 )
 
@@ -28,11 +21,17 @@ import (
 // With any other cause they keep running, for the next start to adopt.
 var ErrInterrupted = errors.New("interrupted")
 
-const (
-	// shutdownGrace is how long requests in flight, and then interrupted replicas, get to finish.
-	shutdownGrace = 30 * time.Second
-	prunePeriod   = time.Hour
-)
+// controller is one `ebb serve`. It always serves predictions, and either leads or stands by.
+type controller struct {
+	*front
+	cfg     Config
+	db      *store.Store
+	holder  store.Holder
+	machine store.Machine
+	peers   peers
+
+	role atomic.Pointer[role]
+}
 
 // Run serves until ctx ends.
 func Run(ctx context.Context, cfg Config) error {
@@ -50,79 +49,91 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer lock.Close()
 
-	// Listening comes first, so that callers queue during adoption and are not turned away.
-	listener, url, err := cfg.listen()
+	// Listening comes first, so that callers wait during adoption and are not turned away.
+	port, err := cfg.open()
 	if err != nil {
 		return err
 	}
-	defer listener.Close()
+	defer port.Close()
 
 	db, err := cfg.DataDir.openStore(ctx, cfg.DatabaseURL)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-
-	replicas, err := openPools(ctx, cfg, db)
+	c, err := newController(ctx, cfg, db, port)
 	if err != nil {
 		return err
 	}
-	defer replicas.Close()
-
-	err = serve(ctx, cfg, db, replicas, listener, url)
-	if errors.Is(context.Cause(ctx), ErrInterrupted) {
-		err = errors.Join(err, stopAll(context.WithoutCancel(ctx), replicas.local, cfg.Log))
-	}
-	return err
+	defer c.gateway.Close()
+	return c.run(ctx, port)
 }
 
-func serve(ctx context.Context, cfg Config, db *store.Store, replicas *pools, listener net.Listener, url string) error {
+func newController(ctx context.Context, cfg Config, db *store.Store, port *port) (*controller, error) {
 	tokens, err := auth.New(ctx, db, cfg.DataDir.TokenFile())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), replicas.fleet.Collector())
-	gw := gateway.New(gateway.Config{Authenticate: tokens.Check, Metrics: registry, Dial: replicas.Dial})
-	defer gw.Close()
-
-	reconciler, err := reconcile.Start(ctx, reconcile.Config{
-		Store: db, Pool: replicas, Gateway: gw, Collect: signals.NewCollector(replicas).Collect,
-		Metrics: registry, Log: cfg.Log, Tick: cfg.ScaleTick, Window: cfg.ScaleWindow, Now: time.Now,
-	})
-	if err != nil {
-		return err
+	c := &controller{cfg: cfg, db: db}
+	if c.machine, err = cfg.DataDir.machine(); err != nil {
+		return nil, err
 	}
-	defer reconciler.Close()
-	replicas.follow(reconciler)
-	svc := &service.Service{Store: db, Reconciler: reconciler, Pool: replicas, Machines: replicas, Now: time.Now, MinIdlePeriod: cfg.MinIdlePeriod}
-
-	var background sync.WaitGroup
-	defer background.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	background.Go(func() { tokens.Run(ctx, cfg.Log) })
-	background.Go(func() { prune(ctx, svc, cfg.Log) })
-	jobs := batch.Runner{Service: svc, Predict: gw.ServeTrusted, Dir: filepath.Join(string(cfg.DataDir), "batch"), Log: cfg.Log}
-	background.Go(func() { jobs.Run(ctx) })
-
-	if err := renameio.WriteFile(cfg.DataDir.AddressFile(), []byte(url+"\n"), 0o600); err != nil {
-		return err
+	// The folder's lock shows that no earlier run under this name is alive.
+	self := store.Gateway{Name: fmt.Sprintf("%s/%.8s", hostName(), c.machine.ID), Version: cfg.Version, Standby: true}
+	if c.front, err = newFront(self, tokens, cfg.Log); err != nil {
+		return nil, err
 	}
-	defer os.Remove(cfg.DataDir.AddressFile())
-	cfg.Log.Info("serving", "address", url, "admin_token_file", cfg.DataDir.TokenFile(), "version", cfg.Version)
-	return serveHTTP(ctx, listener, newHandler(ctx, cfg, svc, gw, tokens, registry), cfg.Log)
+	if c.holder.URL, err = cfg.peerURL(port); err != nil {
+		return nil, err
+	}
+	if c.holder.ID = self.Name; cfg.DatabaseURL == "" {
+		c.holder.ID = "sqlite" // the same for a copy of the folder, or after a change of host name
+	}
+	c.peers = newPeers(port.certificate)
+	c.role.Store(&role{replaced: make(chan struct{})})
+	return c, nil
 }
 
-func prune(ctx context.Context, svc *service.Service, log *slog.Logger) {
-	for tick := time.Tick(prunePeriod); ; {
-		if err := svc.Prune(ctx); err != nil && ctx.Err() == nil {
-			log.Error("cannot prune old operations", "error", err)
+// run lets the requests in flight finish before it stops leading, as those that are held need the reconciler.
+func (c *controller) run(ctx context.Context, port *port) error {
+	exiting, fail := context.WithCancel(ctx)
+	defer fail()
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+
+	var tasks sync.WaitGroup
+	var electErr, announceErr error
+	tasks.Go(func() { c.tokens.Run(running, c.cfg.Log) })
+	tasks.Go(func() {
+		if electErr = c.elect(running, exiting); electErr != nil {
+			c.gateway.Close()
+			fail()
 		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
+	})
+	tasks.Go(func() {
+		if announceErr = c.announce(exiting, port.url); announceErr != nil {
+			fail()
 		}
+	})
+	err := c.serve(exiting, port, prometheus.GathererFunc(c.gather), c.manage)
+	fail()
+	stop()
+	tasks.Wait()
+	return errors.Join(err, electErr, announceErr)
+}
+
+// announce keeps the address in the data folder from when the controller is ready until ctx ends.
+func (c *controller) announce(ctx context.Context, url string) error {
+	select {
+	case <-c.ready:
+	case <-ctx.Done():
+		return nil
 	}
+	if err := renameio.WriteFile(c.cfg.DataDir.AddressFile(), []byte(url+"\n"), 0o600); err != nil {
+		return err
+	}
+	c.cfg.Log.Info("serving", "address", url, "admin_token_file", c.cfg.DataDir.TokenFile(), "version", c.cfg.Version)
+	<-ctx.Done()
+	_ = os.Remove(c.cfg.DataDir.AddressFile()) // the next start replaces it in any case
+	return nil
 }

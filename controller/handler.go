@@ -10,48 +10,99 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/api"
-	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
-	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// newHandler puts the gateway, the API and the metrics on one port. Only the health checks need no token.
-func newHandler(
-	serving context.Context, cfg Config, svc *service.Service, gw *gateway.Gateway, tokens *auth.Authenticator, metrics prometheus.Gatherer,
-) http.Handler {
-	guard := func(next http.Handler) http.HandlerFunc {
-		return func(w http.ResponseWriter, r *http.Request) {
-			if err := tokens.Check(r.Header.Get("Authorization")); err != nil {
-				api.WriteError(w, err)
-				return
-			}
-			// A long poll returns early at shutdown, and its caller asks the next controller.
-			ctx, cancel := context.WithCancel(r.Context())
-			defer cancel()
-			if r.Method == http.MethodGet {
-				defer context.AfterFunc(serving, cancel)()
-			}
-			next.ServeHTTP(w, r.WithContext(ctx))
-		}
-	}
-	// A request that is still held when the grace period ends is told to come back, and not just cut off.
-	context.AfterFunc(serving, func() { time.AfterFunc(shutdownGrace-time.Second, gw.Close) })
-	// Nothing is served before adoption has finished, so a controller that answers is also ready.
-	healthy := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
+// routesPatience is how long a prediction waits for a process that has only just started.
+const routesPatience = 30 * time.Second
 
+// handler puts predictions, the health checks and the metrics on one port, and gives all else to rest.
+// closing ends when the port stops taking connections.
+func (f *front) handler(closing context.Context, metrics prometheus.Gatherer, rest http.Handler) http.Handler {
+	// A request that is still held when the grace period ends is told to come back, and not just cut off.
+	context.AfterFunc(closing, func() { time.AfterFunc(shutdownGrace-time.Second, f.gateway.Close) })
+
+	rest = endPolls(closing, rest)
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", healthy)
-	mux.HandleFunc("GET /readyz", healthy)
-	mux.Handle("GET /metrics", guard(promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})))
-	mux.Handle(api.Prefix, guard(api.New(svc, cfg.Version, cfg.Log)))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", f.serveReadiness)
+	mux.Handle("GET /metrics", f.guard(promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})))
+	mux.Handle("/", rest)
 
 	// Predictions bypass the mux, which would clean and redirect their paths.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if gateway.Serves(r.URL.Path) {
-			gw.ServeHTTP(w, r)
-		} else {
+		if f.leaving.Load() {
+			w.Header().Set("Connection", "close") // so that no request crosses the closing of an idle connection
+		}
+		switch {
+		case !gateway.Serves(r.URL.Path):
 			gateway.ExpectBody(w, r, time.Now())
 			mux.ServeHTTP(w, r)
+		case f.isReady() || f.awaitRoutes(closing, w, r):
+			f.gateway.ServeHTTP(w, r)
 		}
 	})
 }
+
+func (f *front) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	switch {
+	case f.leaving.Load():
+		http.Error(w, "shutting down", http.StatusServiceUnavailable)
+	case !f.isReady():
+		http.Error(w, "no routes yet", http.StatusServiceUnavailable)
+	default:
+		_, _ = io.WriteString(w, "ok\n")
+	}
+}
+
+// awaitRoutes keeps an empty route table from answering that an endpoint does not exist.
+func (f *front) awaitRoutes(closing context.Context, w http.ResponseWriter, r *http.Request) bool {
+	select {
+	case <-f.ready:
+		return true
+	case <-time.After(routesPatience):
+	case <-closing.Done():
+	case <-r.Context().Done():
+	}
+	writeError(w, r, ebb.Errorf(ebb.Unavailable, "this gateway has not heard from a controller yet, so it has no routes"))
+	return false
+}
+
+// guard lets in only callers with a token.
+func (f *front) guard(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := f.tokens.Check(r.Header.Get("Authorization")); err != nil {
+			writeError(w, r, err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}
+}
+
+// guardRelay lets in only gateways and other controllers.
+func (f *front) guardRelay(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := f.tokens.CheckGateway(r.Header.Get("Authorization")); err != nil {
+			writeError(w, r, err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}
+}
+
+// endPolls has a long poll return early when ctx ends, so that its caller asks the next controller.
+func endPolls(ctx context.Context, next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet || relay.IsPoll(r) {
+			polling, cancel := context.WithCancel(r.Context())
+			defer cancel()
+			defer context.AfterFunc(ctx, cancel)()
+			r = r.WithContext(polling)
+		}
+		next.ServeHTTP(w, r)
+	}
+}
+
+func writeError(w http.ResponseWriter, _ *http.Request, err error) { api.WriteError(w, err) }

@@ -26,11 +26,9 @@ import (
 )
 
 const (
-	reportTimeout = 5 * time.Second
-	maxRetryPause = time.Second
-	// closeGrace is how long requests in flight get when the agent exits. New ones wait for the next agent meanwhile,
-	// so it must stay well below the time for which a gateway dials.
-	closeGrace = 2 * time.Second
+	reportTimeout   = 5 * time.Second
+	maxRetryPause   = time.Second
+	lastWordTimeout = 2 * time.Second // for a report on the way out
 )
 
 // ErrRemoved is in Run's error if the controller no longer knows this host. Nobody will stop its replicas then.
@@ -117,7 +115,7 @@ func Run(ctx context.Context, cfg Config, id Identity) error {
 	a.finishRequests()
 	if _ = server.Close(); cfg.Closed != nil {
 		cfg.Closed()
-		_, _ = a.send(a.ctx, closeGrace) // a controller that misses it finds out from the silence
+		_, _ = a.send(a.ctx, lastWordTimeout) // a controller that misses it finds out from the silence
 	}
 	return nil
 }
@@ -199,14 +197,17 @@ func (a *agent) send(ctx context.Context, timeout time.Duration) (wire.Welcome, 
 	return welcome, a.id.save(filepath.Join(a.cfg.Dir, identityFile))
 }
 
-// finishRequests has gateways send no more through this agent, and waits a little for those in flight.
+// finishRequests has gateways send no more through this agent, and waits for those in flight.
 func (a *agent) finishRequests() {
-	_ = a.cfg.Listener.Close() // gateways now wait for the next agent
+	_ = a.cfg.Listener.Close() // gateways now use other hosts, or wait for the next agent
 	a.closing.Store(true)
-	ctx, cancel := context.WithTimeout(a.ctx, closeGrace)
+	ctx, cancel := context.WithTimeout(a.ctx, wire.CloseGrace)
 	defer cancel()
-	_, _ = a.send(ctx, closeGrace) // a controller that is down has no requests to send
-	for tick := time.Tick(10 * time.Millisecond); a.tunnels.Load() > 0 && ctx.Err() == nil; {
-		<-tick
+	var reported time.Time
+	for tick := time.Tick(10 * time.Millisecond); reported.IsZero() || (a.tunnels.Load() > 0 && ctx.Err() == nil); <-tick {
+		if time.Since(reported) >= maxRetryPause/4 { // or the host could be given up for lost meanwhile
+			_, _ = a.send(ctx, lastWordTimeout) // without a controller, gateways find out by dialling
+			reported = time.Now()
+		}
 	}
 }

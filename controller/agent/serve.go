@@ -7,11 +7,12 @@ import (
 	"net/http"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pki"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// handler checks no caller, because the handshake lets in only the controller.
+// handler relies on the handshake, which lets in only the controller and its gateways.
 func (a *agent) handler() http.Handler {
 	mux, host := http.NewServeMux(), a.cfg.Host
 	wire.Launch.Handle(mux, a.launch)
@@ -36,10 +37,13 @@ func (a *agent) handler() http.Handler {
 		return struct{}{}, host.SetLogging(r.Context(), o.ID, o.Logging)
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodConnect {
+		switch {
+		case r.Method == http.MethodConnect:
 			a.tunnel(w, r)
-		} else {
+		case pki.IsController(r.TLS):
 			mux.ServeHTTP(w, r)
+		default:
+			wire.WriteError(w, ebb.Errorf(ebb.PermissionDenied, "a gateway may reach replicas, and give no orders"))
 		}
 	})
 }

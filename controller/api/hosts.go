@@ -16,6 +16,8 @@ func hostRoutes(s *service.Service) []route {
 		}
 	}
 	return []route{
+		plain(http.MethodGet, place{nil, "/gateways"}, "ListGateways", "List the lone gateways and the standby controllers",
+			func(ctx context.Context, _ call) (ebb.Page[ebb.Gateway], error) { return s.ListGateways(ctx) }),
 		plain(http.MethodGet, collection(kind), "ListHosts", "List the machines that run ebb agent",
 			func(context.Context, call) (ebb.Page[ebb.Host], error) { return s.ListHosts(), nil }),
 		plain(http.MethodGet, item(kind), "GetHost", "Get one host",

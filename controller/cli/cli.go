@@ -19,7 +19,7 @@ func New(version string) *cobra.Command {
 		Version:      version,
 		SilenceUsage: true,
 	}
-	root.AddCommand(serveCommand(version), agentCommand(version), hostsCommand(), adminCommand(), superviseCommand(), podCommand())
+	root.AddCommand(serveCommand(version), gatewayCommand(version), agentCommand(version), hostsCommand(), adminCommand(), superviseCommand(), podCommand())
 	root.AddCommand(backupCommand(), restoreCommand())
 	return root
 }

@@ -1,9 +1,12 @@
 package gateway
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"errors"
+	"math"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,7 +29,9 @@ type backend struct {
 	ready   []*server
 	usable  []*server // the ready ones that are not ejected
 	since   time.Time // when it last gained its first usable replica, or lost its last
-	turn    int       // where the search for a replica starts, so that ties take turns
+	// expected is until when a replica's agent that is restarting may yet come back.
+	expected time.Time
+	turn     int // where the search for a replica starts, so that ties take turns
 
 	queue      list.List // of *waiter, by arrival
 	queueBytes int
@@ -34,6 +39,10 @@ type backend struct {
 	counts   Demand // but for Queued and Idle, which are worked out when asked for
 	lastSeen time.Time
 	meters   meters
+
+	taken   Demand // counts, as of the last Use
+	touched bool   // something in its Use has changed since
+	wanted  bool
 }
 
 // server is a replica in the table.
@@ -43,6 +52,7 @@ type server struct {
 	pool     *upstream.Pool
 	stamp    stamp
 
+	slots    int // how many requests it may have at once
 	inFlight int
 	drained  chan struct{} // set once it has left the table, and closed when it is idle
 	prefixes *prefixTable  // nil until it is sent a prompt
@@ -74,13 +84,17 @@ func (b *backend) update(d Deployment) {
 		return
 	}
 	before, hold, offered := b.ready, b.hold(), b.offer()
-	b.config, b.ready = d, nil
+	b.config, b.ready, b.touched = d, nil, true
 	offer, stays := familiesOf(d.Routes), map[*server]bool{}
 	for _, r := range d.Replicas {
 		s := b.servers[r.ID]
 		if s == nil {
-			s = &server{Replica: r, families: familiesOf(r.Routes), pool: upstream.NewPool(r.Address, b.gateway.cfg.Dial), stamp: newStamp(b.name, r)}
+			dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return b.gateway.cfg.Dial(ctx, b.name, r) }
+			s = &server{Replica: r, families: familiesOf(r.Routes), pool: upstream.NewPool(r.Address, dial), stamp: newStamp(b.name, r)}
 			b.servers[r.ID] = s
+		}
+		if s.slots = cmp.Or(d.MaxConcurrency, math.MaxInt); d.Slots != nil {
+			s.slots = d.Slots[r.ID]
 		}
 		b.ready, offer, stays[s] = append(b.ready, s), offer|s.families, true
 	}
@@ -170,7 +184,7 @@ func (b *backend) enter(c *call) {
 	defer b.mu.Unlock()
 	b.counts.Arrivals++
 	b.counts.Open++
-	b.lastSeen = time.Now()
+	b.lastSeen, b.touched = time.Now(), true
 	c.visit = visit{entered: b.lastSeen}
 }
 
@@ -182,7 +196,7 @@ func (b *backend) leave(c *call, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.counts.Open--
-	b.lastSeen = time.Now()
+	b.lastSeen, b.touched = time.Now(), true
 	if c.visit.served {
 		b.counts.Served++
 		b.counts.ServiceSeconds += (b.lastSeen.Sub(c.visit.entered) - c.visit.waited).Seconds()
@@ -202,7 +216,7 @@ func (b *backend) take(f family, marks []mark) *server {
 	b.turn++
 	for i := range b.usable {
 		s := b.usable[(b.turn+i)%len(b.usable)]
-		if s.families&f == 0 || !b.hasRoom(s) {
+		if s.families&f == 0 || !s.hasRoom() {
 			continue
 		}
 		match := 0
@@ -215,14 +229,13 @@ func (b *backend) take(f family, marks []mark) *server {
 	}
 	if best != nil {
 		best.inFlight++
+		b.touched = true
 		best.remember(marks)
 	}
 	return best
 }
 
-func (b *backend) hasRoom(s *server) bool {
-	return b.config.MaxConcurrency == 0 || s.inFlight < b.config.MaxConcurrency
-}
+func (s *server) hasRoom() bool { return s.inFlight < s.slots }
 
 // release frees a slot, given how its request ended.
 func (b *backend) release(s *server, err error) {
@@ -234,6 +247,10 @@ func (b *backend) release(s *server, err error) {
 
 func (b *backend) free(s *server) {
 	s.inFlight--
+	b.touched = true
+	if s.inFlight >= s.slots || (s.drained != nil && s.inFlight == 0) {
+		signal(b.gateway.urgent)
+	}
 	b.dropIfDrained(s)
 	b.dispatch()
 }

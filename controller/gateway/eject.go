@@ -24,12 +24,21 @@ type broken struct{ error }
 
 func (e broken) Unwrap() error { return e.error }
 
+// awayError is a failure to dial a replica that is well, and will soon be reachable again. Requests wait for it.
+type awayError interface {
+	error
+	BackWithin() time.Duration
+}
+
 // judge ejects a replica whose connection failed. Its health probe would take several periods to notice.
 // A status is the model's own answer, so no status counts against it.
 func (b *backend) judge(s *server, err error) {
 	if err == nil {
 		s.strikes = 0
 		return
+	}
+	if away, ok := errors.AsType[awayError](err); ok {
+		b.expected = time.Now().Add(away.BackWithin())
 	}
 	_, broke := errors.AsType[broken](err)
 	// The last replica stays for as long as it can be reached, or one request that kills a worker would stop all.

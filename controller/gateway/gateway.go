@@ -35,7 +35,7 @@ type Config struct {
 	Authenticate func(authorization string) error
 	Metrics      prometheus.Registerer
 	// Dial connects to a replica. Nil dials TCP.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	Dial func(ctx context.Context, deployment ebb.Name, r Replica) (net.Conn, error)
 	// QueueRequests and QueueBytes bound what waits for one deployment. Zero means the default.
 	QueueRequests, QueueBytes int
 }
@@ -44,6 +44,7 @@ type Config struct {
 type Gateway struct {
 	cfg     Config
 	metrics *metrics
+	urgent  chan struct{}
 
 	mu        sync.RWMutex // guards the route table, and is taken before a backend's
 	endpoints map[ebb.Name]*endpoint
@@ -53,10 +54,18 @@ type Gateway struct {
 // New returns a Gateway with an empty route table.
 func New(cfg Config) *Gateway {
 	if cfg.Dial == nil {
-		cfg.Dial = new(net.Dialer).DialContext
+		cfg.Dial = ByAddress(new(net.Dialer).DialContext)
 	}
 	cfg.QueueRequests, cfg.QueueBytes = cmp.Or(cfg.QueueRequests, DefaultQueueRequests), cmp.Or(cfg.QueueBytes, DefaultQueueBytes)
-	return &Gateway{cfg: cfg, metrics: newMetrics(cfg.Metrics), endpoints: map[ebb.Name]*endpoint{}, backends: map[ebb.Name]*backend{}}
+	return &Gateway{
+		cfg: cfg, metrics: newMetrics(cfg.Metrics), urgent: make(chan struct{}, 1),
+		endpoints: map[ebb.Name]*endpoint{}, backends: map[ebb.Name]*backend{},
+	}
+}
+
+// ByAddress returns a Config.Dial that goes by a replica's address alone.
+func ByAddress(dial upstream.Dialer) func(context.Context, ebb.Name, Replica) (net.Conn, error) {
+	return func(ctx context.Context, _ ebb.Name, r Replica) (net.Conn, error) { return dial(ctx, "tcp", r.Address) }
 }
 
 // Close refuses the requests that wait, and lets go of the replicas. Requests in flight run to their end.

@@ -58,7 +58,7 @@ func runWith(t *testing.T, cfg gateway.Config, test func(*testing.T, *world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, metrics: prometheus.NewRegistry(), hosts: map[string]*host{}}
-		cfg.Metrics, cfg.Dial = w.metrics, w.dial
+		cfg.Metrics, cfg.Dial = w.metrics, gateway.ByAddress(w.dial)
 		cfg.Authenticate = func(authorization string) error {
 			if authorization != token {
 				return ebb.Errorf(ebb.Unauthenticated, "no token")

@@ -50,7 +50,11 @@ func (b *backend) acquire(c *call) (*server, error) {
 // queueUp waits for a slot, if the request may. It is called with b.mu held.
 func (b *backend) queueUp(c *call) (*server, error) {
 	if len(b.ready) == 0 {
+		b.wanted = true
 		signal(b.wakes)
+	}
+	if b.touched = true; b.queue.Len() == 0 {
+		signal(b.gateway.urgent)
 	}
 
 	w := &waiter{arrived: c.arrived, queued: time.Now(), family: c.family, marks: c.marks, bytes: len(c.body.bytes()), nudged: make(chan struct{}, 1)}
@@ -132,7 +136,7 @@ func (b *backend) patience(w *waiter, timeout time.Duration) (time.Duration, err
 // hold returns how long a request waits while no replica is usable.
 func (b *backend) hold() time.Duration {
 	if len(b.ready) > 0 {
-		return max(b.config.Hold, ejectedHold)
+		return max(b.config.Hold, ejectedHold, b.expected.Sub(b.since))
 	}
 	return b.config.Hold
 }
@@ -169,7 +173,7 @@ func (b *backend) dequeue(w *waiter) {
 // dispatch gives free slots to the requests that have waited longest. It passes one over only during a rollout,
 // when the free replicas run a version that lacks its route.
 func (b *backend) dispatch() {
-	for next := b.queue.Front(); next != nil && slices.ContainsFunc(b.usable, b.hasRoom); {
+	for next := b.queue.Front(); next != nil && slices.ContainsFunc(b.usable, (*server).hasRoom); {
 		w := next.Value.(*waiter)
 		next = next.Next()
 		if w.slot = b.take(w.family, w.marks); w.slot != nil {

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -28,6 +29,8 @@ type Deployment struct {
 	Hold           time.Duration // how long a request waits while no replica is ready; zero refuses it
 	ScalesToZero   bool          // having no replica is normal, and a request wakes it
 	StartTime      time.Duration // how long a replica last took to start; zero if unknown
+	// Slots is this gateway's part of MaxConcurrency on each replica, where several share it. Nil is all of it.
+	Slots map[string]int
 	// Retired means that it will never have a replica again. It has left its endpoint's targets already,
 	// so a request that still finds it is routed afresh.
 	Retired bool
@@ -37,24 +40,11 @@ type Deployment struct {
 type Replica struct {
 	ID        string
 	Address   string
+	Witness   string   // where to check who is behind Address; empty if there is no need
+	Host      string   // the host whose agent leads to it; empty if Address does
 	Model     ebb.Name // the version that it runs
 	ModelName string   // for display
 	Routes    ebb.Routes
-}
-
-// Demand is the gateway's count of one deployment's requests. All of its counts add up over several gateways.
-type Demand struct {
-	Arrivals       uint64  // ever, held and refused ones included
-	Served         uint64  // ever: those that had a slot on a replica, and have ended
-	ServiceSeconds float64 // how long those had their slots, in all
-	Misses         uint64  // ever: those that waited longer than MaxWait for a slot, or were refused one
-
-	Open   int           // in flight or held now
-	Queued int           // those of the open ones that wait for a slot
-	Idle   time.Duration // since a request last arrived or ended
-
-	// Unknown means that a gateway's report is missing, so that the counts may be too low.
-	Unknown bool
 }
 
 // endpoint is an Endpoint as it was at one time.
@@ -102,25 +92,17 @@ func (g *Gateway) RemoveDeployment(name ebb.Name) {
 	}
 }
 
-// Demand returns a deployment's counters.
-func (g *Gateway) Demand(deployment ebb.Name) Demand {
-	if b := g.backend(deployment); b != nil {
-		return b.demand()
+// Retain removes the endpoints and the deployments that keep does not accept.
+func (g *Gateway) Retain(keep func(ebb.Name) bool) {
+	g.mu.RLock()
+	endpoints, deployments := slices.Collect(maps.Keys(g.endpoints)), slices.Collect(maps.Keys(g.backends))
+	g.mu.RUnlock()
+	for _, name := range slices.DeleteFunc(endpoints, keep) {
+		g.RemoveEndpoint(name)
 	}
-	return Demand{}
-}
-
-// InFlight returns how many requests a replica is serving.
-func (g *Gateway) InFlight(deployment ebb.Name, replica string) int {
-	if b := g.backend(deployment); b != nil {
-		return b.inFlight(replica)
+	for _, name := range slices.DeleteFunc(deployments, keep) {
+		g.RemoveDeployment(name)
 	}
-	return 0
-}
-
-// Wakes returns a channel that receives when a request finds the deployment with no ready replica.
-func (g *Gateway) Wakes(deployment ebb.Name) <-chan struct{} {
-	return g.ensureBackend(deployment).wakes
 }
 
 // Drain waits until a replica that SetDeployment has left out serves no request, or until ctx ends.

@@ -21,6 +21,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/pooltest"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/scaling"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
@@ -40,6 +41,7 @@ type World struct {
 	*service.Service // nil while the controller is down
 	Fake             *pooltest.Fake
 	Gateway          *gateway.Gateway
+	Hub              *relay.Hub
 	Metrics          *prometheus.Registry
 	Tick             time.Duration // takes effect at the next Start
 
@@ -72,13 +74,14 @@ func Run(t *testing.T, test func(*testing.T, *World)) {
 func (w *World) Start() {
 	db := Must(w.openStore())(w)
 	w.Metrics = prometheus.NewRegistry()
-	w.Gateway = gateway.New(gateway.Config{Authenticate: func(string) error { return nil }, Metrics: w.Metrics, Dial: w.Fake.Dial})
+	w.Gateway = gateway.New(gateway.Config{Authenticate: func(string) error { return nil }, Metrics: w.Metrics, Dial: gateway.ByAddress(w.Fake.Dial)})
+	log := slog.New(slog.NewTextHandler(w.t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
+	w.Hub = Must(relay.OpenHub(w.t.Context(), relay.HubConfig{Gateway: w.Gateway, Store: db, Timeout: relay.DefaultTimeout, Log: log}))(w)
 	reconciler := Must(reconcile.Start(w.t.Context(), reconcile.Config{
-		Store: db, Pool: w.Fake, Gateway: w.Gateway, Collect: w.collect, Metrics: w.Metrics,
-		Log:  slog.New(slog.NewTextHandler(w.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
-		Tick: w.Tick, Window: scaling.DefaultWindow, Now: w.WallClock,
+		Store: db, Pool: w.Fake, Gateway: w.Hub, Collect: w.collect, Metrics: w.Metrics,
+		Log: log, Tick: w.Tick, Window: scaling.DefaultWindow, Now: w.WallClock,
 	}))(w)
-	w.Service = &service.Service{Store: db, Reconciler: reconciler, Pool: w.Fake, Now: w.WallClock, MinIdlePeriod: ebb.MinIdlePeriod}
+	w.Service = &service.Service{Store: db, Reconciler: reconciler, Pool: w.Fake, Gateways: w.Hub, Now: w.WallClock, MinIdlePeriod: ebb.MinIdlePeriod}
 }
 
 func (w *World) openStore() (*store.Store, error) {
@@ -94,6 +97,7 @@ func (w *World) Crash() {
 		return
 	}
 	w.Reconciler.Close()
+	w.Hub.Close()
 	w.Gateway.Close()
 	if err := w.Store.Close(); err != nil {
 		w.t.Error(err)

@@ -1,6 +1,6 @@
 // Package pki issues and checks the certificates with which a controller and its agents know each other.
 //
-// A certificate names a role, not a network address: the controller, or one host. So machines can change their
+// A certificate names a role, not a network address: the controller, a gateway or one host. So machines can change their
 // addresses, and a host's certificate can never pass for the controller's.
 package pki
 
@@ -94,12 +94,20 @@ func pin(cert *x509.Certificate) string {
 
 // IssueHost returns a certificate for a host's public key. Both are DER.
 func (a *Authority) IssueHost(host string, publicKey []byte) ([]byte, error) {
-	parsed, err := x509.ParsePKIXPublicKey(publicKey)
+	key, err := parseKey(publicKey)
+	if err != nil {
+		return nil, err
+	}
+	return a.issue(key, host+hostSuffix)
+}
+
+func parseKey(der []byte) (*ecdsa.PublicKey, error) {
+	parsed, err := x509.ParsePKIXPublicKey(der)
 	key, ok := parsed.(*ecdsa.PublicKey)
 	if err != nil || !ok {
 		return nil, errors.New("the public key is not an ECDSA key in DER")
 	}
-	return a.issue(key, host+hostSuffix)
+	return key, nil
 }
 
 func (a *Authority) issue(key *ecdsa.PublicKey, names ...string) ([]byte, error) {

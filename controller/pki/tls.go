@@ -35,11 +35,16 @@ func Peer(state *tls.ConnectionState) (host string, cert *x509.Certificate) {
 	return strings.TrimSuffix(cert.Subject.CommonName, hostSuffix), cert
 }
 
-// ClientConfig is for dialling one host. It checks the key too, because a removed host's name can be used again.
+// ClientConfig is for dialling one host.
 func (a *Authority) ClientConfig(host string, publicKey []byte) *tls.Config {
+	return hostConfig(roots(a.cert), host, publicKey, a.certificate)
+}
+
+// hostConfig checks the host's key too, because a removed host's name can be used again.
+func hostConfig(authority *x509.CertPool, host string, publicKey []byte, own func() (*tls.Certificate, error)) *tls.Config {
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13, ServerName: host + hostSuffix, RootCAs: roots(a.cert),
-		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return a.certificate() },
+		MinVersion: tls.VersionTLS13, ServerName: host + hostSuffix, RootCAs: authority,
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own() },
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if !bytes.Equal(state.PeerCertificates[0].RawSubjectPublicKeyInfo, publicKey) {
 				return errors.New("its key is not the one that joined")
@@ -49,7 +54,7 @@ func (a *Authority) ClientConfig(host string, publicKey []byte) *tls.Config {
 	}
 }
 
-// AgentConfig is for both ends of an agent. Its peer must be the controller whose authority has this pin.
+// AgentConfig is for both ends of an agent. Its peer must be the controller whose authority has this pin, or its gateway.
 // own returns the agent's certificate, which is empty until it has joined.
 func AgentConfig(authorityPin string, own func() *tls.Certificate) *tls.Config {
 	return &tls.Config{
@@ -63,7 +68,12 @@ func AgentConfig(authorityPin string, own func() *tls.Certificate) *tls.Config {
 			if len(chain) != 2 || pin(chain[1]) != authorityPin {
 				return ErrStranger
 			}
-			_, err := chain[0].Verify(x509.VerifyOptions{DNSName: controllerName, Roots: roots(chain[1])})
+			// A gateway only ever calls, and then names the host. The agent's own calls name the controller.
+			name := controllerName
+			if state.ServerName != controllerName && !IsController(&state) {
+				name = gatewayName
+			}
+			_, err := chain[0].Verify(x509.VerifyOptions{DNSName: name, Roots: roots(chain[1])})
 			return err
 		},
 	}

@@ -73,6 +73,7 @@ type Status struct {
 	Phase   Phase
 	Address string // host:port
 	Witness string // host:port of its witness; empty if Address can never lead to another replica
+	Host    string // the host whose agent leads to it; empty if Address does
 	Message string // why it is not ready
 	// Hopeless means that it exited for a reason that would stop every other replica too, such as a bad executable.
 	Hopeless bool

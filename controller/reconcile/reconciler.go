@@ -13,8 +13,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/scaling"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
@@ -28,7 +28,7 @@ const retryPeriod = time.Second
 type Config struct {
 	Store   *store.Store
 	Pool    pool.Pool
-	Gateway *gateway.Gateway
+	Gateway *relay.Hub
 	Collect func(context.Context, signals.Query) []scaling.Reading
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
@@ -99,6 +99,7 @@ func (r *Reconciler) adopt(ctx context.Context) error {
 			return err
 		}
 	}
+	r.cfg.Gateway.Complete()
 	return nil
 }
 

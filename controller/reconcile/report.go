@@ -24,6 +24,9 @@ func (a *actor) report(now time.Time) error {
 		return nil
 	}
 
+	if len(due) > 0 {
+		a.cfg.Gateway.Settle(a.ctx)
+	}
 	err := a.cfg.Store.Write(a.ctx, func(tx *store.Tx) error {
 		_, err := store.Deployments.Update(tx, a.name, func(d *ebb.Deployment) error {
 			if finished {

@@ -8,8 +8,9 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// SyncEndpoint makes the gateway's route for an endpoint match the store.
+// SyncEndpoint makes every gateway's route for an endpoint match the store.
 func (r *Reconciler) SyncEndpoint(ctx context.Context, name ebb.Name) error {
+	defer r.cfg.Gateway.Settle(ctx)
 	r.routing.Lock()
 	defer r.routing.Unlock()
 	return r.cfg.Store.Read(ctx, func(tx *store.Tx) error {
@@ -55,7 +56,8 @@ func (a *actor) publish() {
 	for _, r := range a.replicas {
 		if r.ready() {
 			d.Replicas = append(d.Replicas, gateway.Replica{
-				ID: r.ID, Address: r.status.Address, Model: r.Version.Name, ModelName: r.Version.DisplayName, Routes: r.routes,
+				ID: r.ID, Address: r.status.Address, Witness: r.status.Witness, Host: r.status.Host,
+				Model: r.Version.Name, ModelName: r.Version.DisplayName, Routes: r.routes,
 			})
 		}
 	}

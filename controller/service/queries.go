@@ -84,3 +84,8 @@ func (s *Service) Usage(ctx context.Context, project ebb.Name, period string) (e
 	}
 	return page, err
 }
+
+// ListGateways returns the lone gateways and the standby controllers.
+func (s *Service) ListGateways(context.Context) (ebb.Page[ebb.Gateway], error) {
+	return ebb.Page[ebb.Gateway]{Items: s.Gateways.Gateways()}, nil
+}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/secret"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -28,6 +29,7 @@ type Service struct {
 	Pool       pool.Pool
 	Machines   Machines
 	Vault      secret.Vault
+	Gateways   *relay.Hub
 	Now        func() time.Time
 	// MinIdlePeriod is the shortest scale-to-zero period that is accepted.
 	MinIdlePeriod time.Duration

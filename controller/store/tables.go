@@ -23,6 +23,8 @@ var (
 	Operations      = Table[ebb.Operation]{"operations", "operation"}
 	Receipts        = Table[Receipt]{"receipts", "request"}
 	Tokens          = Table[Token]{"tokens", "token"}
+	Gateways        = Table[Gateway]{"gateways", "gateway"}
+	Machines        = Table[Machine]{"machines", "machine"}
 	Pools           = Table[ebb.Pool]{"pools", "pool"}
 	Projects        = Table[ebb.Project]{"projects", "project"}
 	Quotas          = Table[ebb.Quota]{"quotas", "quota"}
@@ -44,6 +46,21 @@ type Receipt struct {
 // Token is a bearer token's hash. The token itself is never stored.
 type Token struct {
 	SHA256 []byte `json:"sha256"`
+}
+
+// Gateway is one run of a process that may hold routes, kept under its Boot.
+type Gateway struct {
+	Name    string `json:"name"` // no two that run at once share it
+	Boot    string `json:"boot"` // differs for each start
+	Version string `json:"version,omitempty"`
+	Standby bool   `json:"standby,omitempty"` // it is a controller
+}
+
+// Machine is the data folder that holds the built-in pool's replicas.
+type Machine struct {
+	ID   string `json:"id"`
+	Host string `json:"host"`
+	Dir  string `json:"dir"`
 }
 
 // KeptDecisions is how many of a deployment's decisions are kept.

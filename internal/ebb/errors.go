@@ -15,6 +15,7 @@ const (
 	InvalidArgument    Code = "INVALID_ARGUMENT"
 	FailedPrecondition Code = "FAILED_PRECONDITION"
 	Unauthenticated    Code = "UNAUTHENTICATED"
+	PermissionDenied   Code = "PERMISSION_DENIED"
 	NotFound           Code = "NOT_FOUND"
 	AlreadyExists      Code = "ALREADY_EXISTS"
 	Aborted            Code = "ABORTED"
@@ -33,6 +34,8 @@ func (c Code) HTTPStatus() int {
 		return http.StatusBadRequest
 	case Unauthenticated:
 		return http.StatusUnauthorized
+	case PermissionDenied:
+		return http.StatusForbidden
 	case NotFound:
 		return http.StatusNotFound
 	case AlreadyExists, Aborted:

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -26,10 +27,25 @@ const (
 // Method is the path of a call, with the types that it takes and gives.
 type Method[In, Out any] string
 
-// Peer is the other side. Its Client comes from NewClient.
+// Peer is the other side.
 type Peer struct {
 	URL    string
 	Client *http.Client
+	Token  string // for a peer that knows its callers by token, and not by certificate
+}
+
+// Request returns a request for one of the peer's paths.
+func (p Peer) Request(ctx context.Context, method, path string, body []byte) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, method, p.URL+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set(versionHeader, Version)
+	req.Header["Idempotency-Key"] = nil // every call can be repeated, so net/http may when a kept connection has closed
+	if p.Token != "" {
+		req.Header.Set("Authorization", "Bearer "+p.Token)
+	}
+	return req, nil
 }
 
 // NewClient returns a client that uses no proxy, as one could not pass a certificate on.
@@ -51,12 +67,10 @@ func (m Method[In, Out]) Call(ctx context.Context, peer Peer, in In) (out Out, e
 	if err != nil {
 		return out, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, peer.URL+string(m), bytes.NewReader(body))
+	req, err := peer.Request(ctx, http.MethodPost, string(m), body)
 	if err != nil {
 		return out, err
 	}
-	req.Header.Set(versionHeader, Version)
-	req.Header["Idempotency-Key"] = nil // every call can be repeated, so net/http may when a kept connection has closed
 	resp, err := peer.Client.Do(req)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		return out, wrapped.Err
@@ -65,13 +79,14 @@ func (m Method[In, Out]) Call(ctx context.Context, peer Peer, in In) (out Out, e
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return out, readError(resp)
+		return out, ReadError(resp)
 	}
 	err = json.NewDecoder(io.LimitReader(resp.Body, maxMessage)).Decode(&out)
 	return out, err
 }
 
-func readError(resp *http.Response) error {
+// ReadError returns the failure that a response stands for.
+func ReadError(resp *http.Response) error {
 	var failure ebb.ErrorReply
 	if json.NewDecoder(io.LimitReader(resp.Body, maxMessage)).Decode(&failure) != nil || failure.Error == nil {
 		return fmt.Errorf("it answered %s", resp.Status)
@@ -79,14 +94,23 @@ func readError(resp *http.Response) error {
 	return failure.Error
 }
 
-// Handle serves the call with fn.
+// Handle serves the call with fn. It takes only a short message from a caller that has no certificate.
 func (m Method[In, Out]) Handle(mux *http.ServeMux, fn func(*http.Request, In) (Out, error)) {
+	m.handle(mux, false, fn)
+}
+
+// HandleTrusted is Handle for a mux whose callers have shown a token already.
+func (m Method[In, Out]) HandleTrusted(mux *http.ServeMux, fn func(*http.Request, In) (Out, error)) {
+	m.handle(mux, true, fn)
+}
+
+func (m Method[In, Out]) handle(mux *http.ServeMux, trusted bool, fn func(*http.Request, In) (Out, error)) {
 	mux.HandleFunc("POST "+string(m), func(w http.ResponseWriter, r *http.Request) {
 		var in In
 		var out Out
 		err := checkVersion(r)
 		if err == nil {
-			err = readBody(w, r, &in)
+			err = readBody(w, r, trusted, &in)
 		}
 		if err == nil {
 			out, err = fn(r, in)
@@ -99,9 +123,9 @@ func (m Method[In, Out]) Handle(mux *http.ServeMux, fn func(*http.Request, In) (
 	})
 }
 
-func readBody[In any](w http.ResponseWriter, r *http.Request, in *In) error {
+func readBody[In any](w http.ResponseWriter, r *http.Request, trusted bool, in *In) error {
 	limit := int64(maxJoin)
-	if len(r.TLS.PeerCertificates) > 0 {
+	if trusted || len(r.TLS.PeerCertificates) > 0 {
 		limit = maxMessage
 	}
 	control := http.NewResponseController(w)
@@ -119,11 +143,15 @@ func readBody[In any](w http.ResponseWriter, r *http.Request, in *In) error {
 
 func checkVersion(r *http.Request) error {
 	if theirs := r.Header.Get(versionHeader); theirs != Version {
-		return ebb.Errorf(ebb.FailedPrecondition,
-			"the caller speaks protocol %.10q and this end speaks %q. Run the same release of ebb on the controller and its hosts", theirs, Version)
+		return ebb.Errorf(ebb.FailedPrecondition, "the caller speaks protocol %.10q and this end speaks %q. "+mismatch, theirs, Version)
 	}
 	return nil
 }
+
+const mismatch = "Run the same release of ebb on the controllers, gateways and hosts"
+
+// IsMismatch reports whether a call failed because the peer speaks another version of the protocol.
+func IsMismatch(err error) bool { return err != nil && strings.HasSuffix(err.Error(), mismatch) }
 
 // WriteError sends err so that Call returns it.
 func WriteError(w http.ResponseWriter, err error) {

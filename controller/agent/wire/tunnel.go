@@ -33,7 +33,7 @@ func readConnected(conn net.Conn) error {
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return readError(resp)
+		return ReadError(resp)
 	}
 	return nil
 }
@@ -58,8 +58,8 @@ func Accept(w http.ResponseWriter, r *http.Request, dial func(ctx context.Contex
 
 // Splice copies between two connections until either ends, and then closes both. A caller that leaves so reaches
 // the model server as a closed connection, which is how HTTP/1.1 cancels.
-func Splice(a, b net.Conn) {
-	carry := func(to, from net.Conn) {
+func Splice(a, b io.ReadWriteCloser) {
+	carry := func(to, from io.ReadWriteCloser) {
 		_, _ = io.Copy(to, from) // each side learns of a failure by the close
 		// One that takes no more may yet have an answer to give, such as a 413, so it is not closed for that.
 		_, _ = io.Copy(io.Discard, from)

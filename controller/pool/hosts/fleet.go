@@ -41,6 +41,7 @@ type Config struct {
 type Fleet struct {
 	cfg       Config
 	authority *pki.Authority
+	doors     *wire.Doors
 	checksum  func() (string, error) // of cfg.Binary
 
 	ctx    context.Context // ends at Close
@@ -50,7 +51,8 @@ type Fleet struct {
 	mu       sync.Mutex // guards what follows, and every host and replica. It is never held across a call or a write.
 	hosts    map[string]*host
 	replicas map[string]*replica
-	changed  chan struct{} // closed and replaced when a host comes online or is forgotten
+	follower func([]wire.Door) // nil until FollowDoors
+	changed  chan struct{}     // closed and replaced when a host comes online or is forgotten
 }
 
 // Open takes over the hosts and replicas that an earlier Fleet left in cfg.Records, as that one last saw them.
@@ -64,6 +66,7 @@ func Open(cfg Config) (*Fleet, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the hosts' certificate authority: %w", err)
 	}
+	f.doors = wire.NewDoors(f.authority.ClientConfig)
 	f.checksum = sync.OnceValues(func() (string, error) { return checksum(cfg.Binary) })
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	if err := f.load(); err != nil {
@@ -91,6 +94,7 @@ func (f *Fleet) Close() {
 	hosts := slices.Collect(maps.Values(f.hosts))
 	f.mu.Unlock()
 	f.tasks.Wait()
+	f.doors.Set(nil)
 	for _, h := range hosts {
 		h.saving.Lock() // waits for a write in progress, and save starts no other
 		f.mu.Lock()

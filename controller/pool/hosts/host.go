@@ -3,13 +3,11 @@ package hosts
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
@@ -26,6 +24,7 @@ const (
 // host is one machine. Fleet.mu guards all but saving and saved.
 type host struct {
 	record
+	fleet     *Fleet
 	replicas  map[string]*replica
 	link      *link // nil unless it has reported and is not lost
 	heard     time.Time
@@ -43,15 +42,13 @@ type host struct {
 	saved  []byte
 }
 
-// link is the way to an agent. Its calls and tunnels all end when the host is lost.
+// link is the way to an agent. Its calls all end when the host is lost.
 type link struct {
 	wire.Peer
 	address string
-	tls     *tls.Config
 	ctx     context.Context
 	cancel  context.CancelFunc
-	// era rises when the agent says that it is closing. A tunnel from an earlier one takes no more requests.
-	era atomic.Int64
+	closing bool // the agent has said that it is about to exit
 }
 
 var errLost = errors.New("the host is lost")
@@ -73,7 +70,7 @@ func call[In, Out any](ctx context.Context, l *link, timeout time.Duration, meth
 // add needs f.mu.
 func (f *Fleet) add(r record) *host {
 	ctx, cancel := context.WithCancel(f.ctx)
-	h := &host{record: r, replicas: map[string]*replica{}, strays: map[string]bool{}, wake: make(chan struct{}, 1), stop: cancel}
+	h := &host{record: r, fleet: f, replicas: map[string]*replica{}, strays: map[string]bool{}, wake: make(chan struct{}, 1), stop: cancel}
 	f.hosts[r.Name] = h
 	if ctx.Err() == nil {
 		f.tasks.Go(func() { f.tend(ctx, h) })
@@ -84,10 +81,11 @@ func (f *Fleet) add(r record) *host {
 // connect needs f.mu.
 func (f *Fleet) connect(h *host) {
 	h.disconnect()
-	l := &link{address: h.Address, tls: f.authority.ClientConfig(h.Name, h.PublicKey)}
-	l.Peer = wire.Peer{URL: "https://" + h.Address, Client: wire.NewClient(l.tls)}
+	l := &link{address: h.Address}
+	l.Peer = wire.Peer{URL: "https://" + h.Address, Client: wire.NewClient(f.authority.ClientConfig(h.Name, h.PublicKey))}
 	l.ctx, l.cancel = context.WithCancel(f.ctx)
 	h.link = l
+	f.showDoors()
 }
 
 func (h *host) disconnect() {
@@ -136,6 +134,7 @@ func (h *host) describe() ebb.Host {
 func (h *host) lose(message string) {
 	h.Lost = true
 	h.disconnect()
+	h.fleet.showDoors()
 	for _, r := range h.replicas {
 		r.Abandoned = true
 		r.exit(message)
@@ -148,8 +147,9 @@ func (h *host) absorb(report wire.Report) {
 		return
 	}
 	h.boot, h.sequence, h.Version, h.Machine, h.heard = report.Boot, report.Sequence, report.Version, report.Machine, time.Now()
-	if report.Closing {
-		h.link.era.Add(1)
+	if report.Closing != h.link.closing {
+		h.link.closing = report.Closing
+		h.fleet.showDoors()
 	}
 	for id, r := range h.replicas {
 		if status, found := report.Replicas[id]; found {

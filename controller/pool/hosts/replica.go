@@ -33,6 +33,7 @@ func (r *replica) observe(status pool.Status) {
 
 func (r *replica) show(status pool.Status) {
 	status.Address, status.Leaving, status.LeaveBy = r.id+addressSuffix, cmp.Or(r.host.Leaving, r.Leaving), r.host.LeaveBy
+	status.Host, status.Witness = r.host.Name, "" // the agent goes by the replica's ID
 	r.feed.Update(func(s *pool.Status) { *s = status })
 }
 

@@ -96,7 +96,7 @@ func (h *Host) adopt(r *replica) {
 	}
 	if info, err := os.Stat(r.folder.Path(readyFile)); err == nil {
 		h.resetMeter(r)
-		r.feed.Update(func(s *pool.Status) { s.Phase, s.ReadyTime = pool.Ready, info.ModTime() })
+		r.feed.Update(func(s *pool.Status) { s.Phase, s.ReadyTime, s.Witness = pool.Ready, info.ModTime(), r.folder.Witness() })
 	}
 
 	ended := make(chan struct{})
@@ -124,6 +124,7 @@ func (h *Host) watch(r *replica, ended <-chan struct{}) {
 		Started: func() {
 			h.resetMeter(r)
 			h.noteStart(r)
+			r.feed.Update(func(s *pool.Status) { s.Witness = r.folder.Witness() })
 			_ = os.WriteFile(r.folder.Path(readyFile), nil, 0o600) // without it, adoption just probes first
 		},
 	}

@@ -1,15 +1,12 @@
 package rigtest
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
-	"testing"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -58,11 +55,7 @@ const NoDocker = "unix:///dev/null/docker.sock"
 // Agent is a real `ebb agent` process.
 type Agent struct {
 	DataDir string
-
-	t       testing.TB
-	command []string
-	cmd     *exec.Cmd
-	exited  chan struct{}
+	*daemon
 }
 
 // Machine says how an agent is run.
@@ -76,7 +69,8 @@ type Machine struct {
 func (a *API) Join(name, pool string, m Machine) *Agent {
 	t := a.t
 	t.Helper()
-	agent := &Agent{DataDir: filepath.Join(t.TempDir(), "agent"), t: t}
+	dir := filepath.Join(t.TempDir(), "agent")
+	agent := &Agent{dir, &daemon{t: t, logFile: dir + ".log", env: []string{"DOCKER_HOST=" + NoDocker}}}
 	printed := strings.Fields(a.Command("hosts", "token", name, "--pool", pool))
 	agent.command = slices.Concat(m.Prefix, []string{Ebb(t)}, printed[1:], []string{"--data-dir", agent.DataDir, "--listen", FreeAddress(t)}, m.Flags)
 	agent.Resume()
@@ -97,50 +91,3 @@ func (a *API) Join(name, pool string, m Machine) *Agent {
 	})
 	return agent
 }
-
-// Resume starts a stopped agent again, and returns once it serves or has given up.
-func (a *Agent) Resume() {
-	a.t.Helper()
-	log := Must(os.OpenFile(a.DataDir+".log", os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))(a.t)
-	defer log.Close()
-	starts := func() int { return strings.Count(a.Log(), "msg=serving") }
-	before, cmd, exited := starts(), exec.Command(a.command[0], a.command[1:]...), make(chan struct{})
-	cmd.Env = append(os.Environ(), "DOCKER_HOST="+NoDocker)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Start(); err != nil {
-		a.t.Fatal(err)
-	}
-	a.cmd, a.exited = cmd, exited
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait() // the log says how it ended
-	}()
-	Eventually(a.t, func() error {
-		if starts() == before && a.Running() {
-			return fmt.Errorf("the agent has not started:\n%s", a.Log())
-		}
-		return nil
-	})
-}
-
-// Running reports whether the agent's process is there.
-func (a *Agent) Running() bool {
-	select {
-	case <-a.exited:
-		return false
-	default:
-		return true
-	}
-}
-
-// Stop signals the agent and waits for it to exit.
-func (a *Agent) Stop(signal os.Signal) {
-	a.t.Helper()
-	if err := a.cmd.Process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		a.t.Fatal(err)
-	}
-	<-a.exited
-}
-
-// Log returns what the agent has logged.
-func (a *Agent) Log() string { return string(Must(os.ReadFile(a.DataDir + ".log"))(a.t)) }

@@ -53,8 +53,25 @@ func Start(t testing.TB, flags ...string) *Controller {
 // StartWithEnv is Start with more environment variables, each as NAME=value.
 func StartWithEnv(t testing.TB, env []string, flags ...string) *Controller {
 	t.Helper()
+	return start(t, filepath.Join(t.TempDir(), "data"), env, flags)
+}
+
+// StartPeer starts another controller as this one was started, with a folder and a port of its own.
+func (c *Controller) StartPeer() *Controller {
+	c.t.Helper()
+	dir := c.t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "admin-token"), []byte(c.Token), 0o600); err != nil {
+		c.t.Fatal(err)
+	}
+	peer := start(c.t, dir, c.env, c.flags)
+	peer.Database = c.Database
+	return peer
+}
+
+func start(t testing.TB, dir string, env, flags []string) *Controller {
+	t.Helper()
 	c := &Controller{
-		DataDir: filepath.Join(t.TempDir(), "data"), Database: SuiteDatabase(t),
+		DataDir: dir, Database: SuiteDatabase(t),
 		flags: append([]string{"--scale-tick", "200ms", "--scale-window", "1s", "--min-idle-period", "100ms"}, flags...),
 	}
 	c.env = append([]string{"EBB_DATABASE_URL=" + c.Database}, env...)

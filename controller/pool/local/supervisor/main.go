@@ -28,7 +28,7 @@ func Main(f Folder) error {
 	unix.CloseOnExec(lockDescriptor)
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, Terminate, Kill)
-	if err := errors.Join(adoptOrphans(), f.announce()); err != nil {
+	if err := errors.Join(adoptOrphans(), f.announce(), f.bearWitness()); err != nil {
 		return err
 	}
 	job, err := f.Job()

@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/http"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,7 +26,9 @@ func send(ctx context.Context, t *testing.T, text string) net.Conn {
 	gw.SetEndpoint(gateway.Endpoint{Name: sleepingEndpoint, Limits: ebb.Endpoint{}.Limits(), Targets: []ebb.Share{{DeployedModel: deployment, Percent: 100}}})
 	listener, log := bufconn.Listen(4096), slog.New(slog.DiscardHandler)
 	done := make(chan error, 1)
-	go func() { done <- serveHTTP(ctx, listener, newHandler(ctx, Config{Log: log}, nil, gw, nil, nil), log) }()
+	f := &front{gateway: gw, log: log, ready: make(chan struct{})}
+	close(f.ready)
+	go func() { done <- f.serve(ctx, &port{Listener: listener}, nil, http.NotFound) }()
 	t.Cleanup(func() {
 		if err := <-done; err != nil {
 			t.Error(err)

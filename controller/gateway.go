@@ -1,0 +1,86 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+)
+
+// GatewayConfig is what `ebb gateway` is told.
+type GatewayConfig struct {
+	PortConfig
+	Controllers []string // any that answers will do, as a standby passes calls on to the leader
+	Token       string
+	Version     string
+	Log         *slog.Logger
+}
+
+func (c GatewayConfig) controllers() (all []wire.Peer, err error) {
+	peers := newPeers(nil)
+	if peers.token = strings.TrimSpace(c.Token); peers.token == "" {
+		return nil, fmt.Errorf("set %s to the token with which the gateway follows its controller", client.TokenVariable)
+	}
+	if len(c.Controllers) == 0 {
+		return nil, errors.New("--controller must name at least one")
+	}
+	for _, address := range c.Controllers {
+		if address, err = client.ParseAddress(address); err != nil {
+			return nil, fmt.Errorf("--controller: %w", err)
+		}
+		parsed, _ := url.Parse(address) // ParseAddress has done it
+		all = append(all, peers.peer(parsed))
+	}
+	return all, nil
+}
+
+// RunGateway serves predictions, and nothing else, until ctx ends.
+func RunGateway(ctx context.Context, cfg GatewayConfig) error {
+	controllers, err := cfg.controllers()
+	if err != nil {
+		return err
+	}
+	port, err := cfg.open()
+	if err != nil {
+		return err
+	}
+	defer port.Close()
+	name := fmt.Sprintf("%s:%d", hostName(), port.Addr().(*net.TCPAddr).Port)
+	f, err := newFront(store.Gateway{Name: name, Version: cfg.Version}, new(auth.Authenticator), cfg.Log)
+	if err != nil {
+		return err
+	}
+	defer f.gateway.Close()
+
+	// It follows for as long as it serves, so that its last requests can still wake a deployment.
+	exiting, fail := context.WithCancel(ctx)
+	defer fail()
+	following, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	followed, tries := make(chan error, 1), -1
+	go func() {
+		followed <- f.follower.Run(following, func() wire.Peer {
+			tries++
+			return controllers[tries%len(controllers)]
+		})
+		fail()
+	}()
+	cfg.Log.Info("serving", "address", port.url, "version", cfg.Version)
+	err = f.serve(exiting, port, f.metrics, func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, r, ebb.Errorf(ebb.NotFound, "this is a gateway, which serves only predictions. Call the controller for anything else"))
+	})
+	stop()
+	err = errors.Join(err, <-followed)
+	f.leave(context.WithoutCancel(ctx), controllers...)
+	return err
+}

@@ -1,0 +1,117 @@
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/api"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/batch"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+)
+
+const prunePeriod = time.Hour
+
+// term is all that runs only while a controller leads.
+type term struct {
+	http.Handler
+	hub     *relay.Hub
+	metrics *prometheus.Registry
+	// stopLocal has close stop the replicas on this machine.
+	stopLocal bool
+	closers   []func()
+}
+
+// openTerm adopts what runs, and returns once every route is set. db takes writes only while the lease lasts.
+func (c *controller) openTerm(ctx context.Context, db *store.Store) (_ *term, err error) {
+	t, cfg := &term{metrics: prometheus.NewRegistry()}, c.cfg
+	defer func() {
+		if err != nil {
+			t.close()
+		}
+	}()
+	if cfg.DataDir, err = c.claimMachine(ctx, db); err != nil {
+		return nil, err
+	}
+	replicas, err := openPools(ctx, cfg, db)
+	if err != nil {
+		return nil, err
+	}
+	t.closers = append(t.closers, replicas.Close, func() {
+		if !t.stopLocal {
+			return
+		}
+		if err := stopAll(context.WithoutCancel(ctx), replicas.local, cfg.Log); err != nil {
+			cfg.Log.Error("cannot stop this machine's replicas", "error", err)
+		}
+	})
+	t.metrics.MustRegister(replicas.fleet.Collector())
+
+	t.hub, err = relay.OpenHub(ctx, relay.HubConfig{Gateway: c.gateway, Self: c.follower.Self, Store: db, Timeout: cfg.GatewayTimeout, Log: cfg.Log})
+	if err != nil {
+		return nil, err
+	}
+	t.closers = append(t.closers, t.hub.Close, c.tokens.Follow(t.hub.SetKeys))
+	c.dialer.Lead(replicas.fleet.IssuePass)
+	replicas.fleet.FollowDoors(func(doors []wire.Door) {
+		c.dialer.SetDoors(doors)
+		t.hub.SetDoors(doors)
+	})
+
+	reconciler, err := reconcile.Start(ctx, reconcile.Config{
+		Store: db, Pool: replicas, Gateway: t.hub, Collect: signals.NewCollector(replicas).Collect,
+		Metrics: t.metrics, Log: cfg.Log, Tick: cfg.ScaleTick, Window: cfg.ScaleWindow, Now: time.Now,
+	})
+	if err != nil {
+		return nil, err
+	}
+	t.closers = append(t.closers, reconciler.Close)
+	replicas.follow(reconciler)
+	svc := &service.Service{
+		Store: db, Reconciler: reconciler, Pool: replicas, Machines: replicas, Gateways: t.hub, Now: time.Now, MinIdlePeriod: cfg.MinIdlePeriod,
+	}
+
+	var background sync.WaitGroup
+	lasting, end := context.WithCancel(context.WithoutCancel(ctx))
+	t.closers = append(t.closers, background.Wait, end)
+	background.Go(func() { prune(lasting, svc, cfg.Log) })
+	jobs := batch.Runner{Service: svc, Predict: c.gateway.ServeTrusted, Dir: filepath.Join(string(c.cfg.DataDir), "batch"), Log: cfg.Log}
+	background.Go(func() { jobs.Run(lasting) })
+
+	mux := http.NewServeMux()
+	mux.Handle(api.Prefix, c.guard(api.New(svc, cfg.Version, cfg.Log)))
+	mux.Handle(relay.Prefix, c.guardRelay(t.hub.Handler(replicas.fleet.IssuePass)))
+	t.Handler = endPolls(lasting, mux)
+	return t, nil
+}
+
+// close leaves the replicas running, and every gateway with its routes.
+func (t *term) close() {
+	for _, closer := range slices.Backward(t.closers) {
+		closer()
+	}
+}
+
+func prune(ctx context.Context, svc *service.Service, log *slog.Logger) {
+	for tick := time.Tick(prunePeriod); ; {
+		if err := svc.Prune(ctx); err != nil && ctx.Err() == nil {
+			log.Error("cannot prune old operations", "error", err)
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
