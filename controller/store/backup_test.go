@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -84,10 +85,17 @@ func TestEveryTableButTheLeaseIsBackedUp(t *testing.T) {
 
 func TestStateMovesFromSQLiteAndBack(t *testing.T) {
 	first, second, third := open(t, place{dir: t.TempDir()}), open(t, newPlace(t)), open(t, place{dir: t.TempDir()})
-	fill(t, first, 130, "<é\x00\n\"\\ 😀'); --")
-	write(t, first, func(tx *Tx) error { return Table[string]{table: "models"}.Put(tx, "large", strings.Repeat("x", 2<<20)) })
+	fill(t, first, 2, "<é\x00\n\"\\ 😀'); --")
+	write(t, first, func(tx *Tx) error {
+		models := Table[string]{table: "models"}
+		err := models.Put(tx, "large", strings.Repeat("x", 100<<10))
+		for i := range 120 { // more than one statement takes
+			err = errors.Join(err, models.Put(tx, ebb.Name(fmt.Sprint(i)), ""))
+		}
+		return err
+	})
 	rigtest.Must(second.Restore(t.Context(), bytes.NewReader(backup(t, first)), false))(t)
-	if result := restore(t, third, backup(t, second)); result.Previous != "" || result.Documents < 20*130 {
+	if result := restore(t, third, backup(t, second)); result.Previous != "" || result.Documents < 160 {
 		t.Errorf("got %+v", result)
 	}
 	if diff := cmp.Diff(contents(t, first), contents(t, third)); diff != "" {
@@ -101,12 +109,9 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestABackupIsOfOneMomentAndHoldsUpNoWriter(t *testing.T) {
 	s, copied := open(t, newPlace(t)), open(t, newPlace(t))
-	write(t, s, func(tx *Tx) (err error) {
-		for i := range 20000 { // enough for writing to begin before the later tables are read
-			err = errors.Join(err, Table[float64]{table: "decisions"}.Put(tx, ebb.Name(fmt.Sprint(i)), 1/float64(i+1)))
-		}
-		return err
-	})
+	noise := make([]byte, 200<<10) // enough for writing to begin before the later tables are read
+	rigtest.Must(rand.Read(noise))(t)
+	write(t, s, func(tx *Tx) error { return Table[[]byte]{table: "decisions"}.Put(tx, "noise", noise) })
 	var file bytes.Buffer
 	err := s.Backup(t.Context(), writerFunc(func(p []byte) (int, error) {
 		write(t, s, increment)

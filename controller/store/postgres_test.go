@@ -58,7 +58,8 @@ func TestConcurrentFirstStartsAllSucceed(t *testing.T) {
 	}
 
 	at.url = strings.Replace(at.url, rigtest.PostgresPassword, "hunter2", 1)
-	if _, err := at.try(t); ebb.CodeOf(err) != ebb.Internal || !strings.Contains(err.Error(), "authentication failed") || strings.Contains(err.Error(), "hunter2") {
+	_, err := at.try(t)
+	if ebb.CodeOf(err) != ebb.Internal || !strings.Contains(err.Error(), "authentication failed") || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("with a wrong password: %v", err)
 	}
 }
