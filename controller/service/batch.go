@@ -87,7 +87,7 @@ func (s *Service) DeleteBatchJob(ctx context.Context, name ebb.Name, opt Options
 
 // WaitBatchJob returns a job as soon as it has ended, or as it is after wait.
 func (s *Service) WaitBatchJob(ctx context.Context, name ebb.Name, wait time.Duration) (ebb.BatchJob, error) {
-	return await(ctx, s, wait, func(tx *store.Tx) (ebb.BatchJob, bool, error) {
+	return await(ctx, s, name, wait, func(tx *store.Tx) (ebb.BatchJob, bool, error) {
 		job, err := store.BatchJobs.Get(tx, name)
 		if err == nil {
 			err = addReplicaStatus(tx, &job)

@@ -55,7 +55,7 @@ func (s *Service) ListOperations(ctx context.Context, parent ebb.Name, p Paging)
 
 // WaitOperation returns an operation as soon as it is done, or as it is after wait.
 func (s *Service) WaitOperation(ctx context.Context, name ebb.Name, wait time.Duration) (ebb.Operation, error) {
-	op, err := await(ctx, s, wait, func(tx *store.Tx) (ebb.Operation, bool, error) {
+	op, err := await(ctx, s, name, wait, func(tx *store.Tx) (ebb.Operation, bool, error) {
 		op, err := store.Operations.Get(tx, name)
 		return op, op.Done, err
 	})
@@ -86,12 +86,12 @@ func (s *Service) awaits(ctx context.Context, deployment ebb.Name) (ebb.Wait, er
 	return furthest, err
 }
 
-// await reads until what it reads is done, wait has passed or ctx ends, and returns the last that it read.
-func await[T any](ctx context.Context, s *Service, wait time.Duration, read func(*store.Tx) (T, bool, error)) (value T, err error) {
+// await reads the named operation or job until it is done, wait has passed or ctx ends, and returns the last that it read.
+func await[T any](ctx context.Context, s *Service, name ebb.Name, wait time.Duration, read func(*store.Tx) (T, bool, error)) (value T, err error) {
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	for done := false; ; {
-		announced := s.Store.Announced() // before reading, so that nothing is missed
+		announced := s.Store.AnnouncedFor(name) // before reading, so that nothing is missed
 		err = s.Store.Read(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 			value, done, err = read(tx)
 			return err

@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/pressly/goose/v3"
@@ -36,8 +35,7 @@ type database struct {
 	// turn is held for each Write. A queue here is fair; SQLite's busy handler is not.
 	turn chan struct{}
 
-	mu        sync.Mutex    // guards announced
-	announced chan struct{} // closed and replaced at each announcement
+	announcer
 }
 
 // dialect is all that differs between the databases.
@@ -62,7 +60,7 @@ func newStore(d dialect, writer, readers, urgent *sql.DB) *Store {
 	readers.SetMaxOpenConns(4)
 	readers.SetMaxIdleConns(4)
 	return &Store{database: &database{
-		dialect: d, writer: writer, readers: readers, urgent: urgent, turn: make(chan struct{}, 1), announced: make(chan struct{}),
+		dialect: d, writer: writer, readers: readers, urgent: urgent, turn: make(chan struct{}, 1),
 	}}
 }
 
@@ -125,20 +123,8 @@ func (d *database) transact(ctx context.Context, db *sql.DB, options sql.TxOptio
 	if err = tx.sql.Commit(); err != nil {
 		err = fmt.Errorf("commit: %w", tx.failure(err))
 	}
-	if tx.announces { // after a failure too, as only the answer may have been lost
-		d.mu.Lock()
-		close(d.announced)
-		d.announced = make(chan struct{})
-		d.mu.Unlock()
-	}
+	d.announce(tx.announces) // after a failure too, as only the answer may have been lost
 	return err
-}
-
-// Announced returns a channel that is closed when this process next finishes an operation, or submits, cancels or ends a batch job.
-func (s *Store) Announced() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.announced
 }
 
 // View is Read for a function that returns a value.

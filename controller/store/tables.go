@@ -78,7 +78,7 @@ func (tx *Tx) Pool(id string) (ebb.Pool, error) {
 
 // FinishOperation records an operation's result, and wakes those who wait for it once the transaction commits.
 func (tx *Tx) FinishOperation(now time.Time, outcome ebb.Outcome) error {
-	tx.announces = true
+	tx.announces = append(tx.announces, outcome.Operation)
 	_, err := Operations.Update(tx, outcome.Operation, func(op *ebb.Operation) error {
 		op.Finish(now, outcome.Error)
 		return nil
@@ -89,22 +89,23 @@ func (tx *Tx) FinishOperation(now time.Time, outcome ebb.Outcome) error {
 // AnnounceJob stores a batch job that was submitted, cancelled or ended. Like a finished operation, that wakes those
 // who wait on Store.Announced.
 func (tx *Tx) AnnounceJob(job ebb.BatchJob) error {
-	tx.announces = true
+	tx.announces = append(tx.announces, job.Name)
 	return BatchJobs.Put(tx, job.Name, job)
 }
 
 // LeaveSplit passes a deployment's traffic on, as ebb.TrafficSplit.Remove decides.
 // A managed split keeps an expired deployment, so that Terraform sees no difference.
 func (tx *Tx) LeaveSplit(d ebb.Deployment) error {
-	siblings, err := Deployments.List(tx, d.Name.Parent()+"/")
-	if err != nil {
-		return err
-	}
-	_, err = Endpoints.Update(tx, d.Name.Parent(), func(e *ebb.Endpoint) error {
-		if d.State != ebb.Expired || e.Traffic.Owner == "" {
-			e.Traffic.Remove(d, siblings)
+	_, err := Endpoints.Update(tx, d.Name.Parent(), func(e *ebb.Endpoint) (err error) {
+		if d.State == ebb.Expired && e.Traffic.Owner != "" {
+			return nil
 		}
-		return nil
+		var siblings []ebb.Deployment
+		if e.Traffic.Percent(d.Name) > 0 { // only a share needs heirs, and an endpoint may hold hundreds
+			siblings, err = Deployments.List(tx, d.Name.Parent()+"/")
+		}
+		e.Traffic.Remove(d, siblings)
+		return err
 	})
 	return err
 }

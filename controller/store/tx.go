@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // Tx is one transaction.
@@ -13,7 +15,7 @@ type Tx struct {
 	sql       *sql.Tx
 	ctx       context.Context
 	watchdog  *time.Timer // ends ctx when the database has been silent for too long; nil if there is no limit
-	announces bool
+	announces []ebb.Name
 }
 
 // step gives the database its full time again.
