@@ -93,7 +93,7 @@ func (d *demand) size(settings ebb.Demand, ready int, start time.Duration) sizin
 	case s.queued > 0 && f.surging():
 		s.load, s.source = f.instant.value(), surge
 	default:
-		s.load, s.source, s.span = f.load(), average, spans[f.best]
+		s.load, s.source, s.span = f.load(), average, f.span()
 	}
 	if f.timed() {
 		caution, factor := square(math.Erfcinv(2*min(settings.MissBudget, 0.5))), d.overspent(settings.MissBudget)
@@ -115,7 +115,9 @@ func (d *demand) size(settings ebb.Demand, ready int, start time.Duration) sizin
 // about exp(-h × patience ÷ burstiness). This solves for the product being exp(-caution). Patience is in service times.
 func headroom(load, burstiness, patience, caution float64) float64 {
 	slack := load * patience
-	return math.Sqrt(square(slack)+2*caution*burstiness*load) - slack
+	h := math.Sqrt(square(slack)+2*caution*burstiness*load) - slack
+	// A count of a few requests strays further up than a bell curve says, which matters where a replica has one slot.
+	return h + min(caution/6, h)
 }
 
 // overspent returns by how much to raise the caution, because more requests missed lately than the budget allows.
@@ -125,8 +127,11 @@ func (d *demand) overspent(budget float64) float64 {
 	return min(max(1+math.Log((d.misses.sum+chance)/(budget*d.misses.weight+chance))/5, 1), 2)
 }
 
-// hold returns for how long a count stands. A replica that is wanted back sooner would cost about as much in starting.
-func hold(start time.Duration) time.Duration { return (2*start + settling).Round(time.Second) }
+// hold returns for how long a count stands. A replica that is wanted back sooner would cost about as much in starting,
+// and while a long average forecasts best, a dip says little.
+func (d *demand) hold(start time.Duration) time.Duration {
+	return max(2*start+settling, d.forecast.span()/2).Round(time.Second)
+}
 
 // starts are the latest start times, newest last.
 type starts struct {

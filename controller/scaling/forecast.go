@@ -1,6 +1,9 @@
 package scaling
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // Spans here are in seconds. Load is work offered in a second, which is the number of slots that it would keep busy.
 const (
@@ -66,12 +69,14 @@ func (f *forecast) learn(in interval, lead float64) {
 	service := f.serviceTime()
 	load, keep := in.arrivals*service/in.seconds, fade(in.seconds, learningSpan)
 
-	// The instant load lasts a second longer than the requests do, as nothing shorter can be seen. Undoing that, and the
-	// factor of 3, bring requests that arrive independently to a burstiness of about 1.
-	f.instant.follow(service+1, load, in.seconds)
-	f.recent.follow(3*(service+1)+20, load, in.seconds)
+	short := service + 1 // nothing shorter than a second can be seen
+	long := 3*short + 20
+	f.instant.follow(short, load, in.seconds)
+	f.recent.follow(long, load, in.seconds)
 	instant, recent := f.instant.value(), f.recent.value()
-	f.scatter.add(keep, 3*square(instant-recent)*(service+1)/service, (instant+recent)/2)
+	// If requests arrived independently, the square of the two averages' difference would be this share of the load.
+	independent := service * square(long-short) / (2 * short * long * (short + long))
+	f.scatter.add(keep, square(instant-recent)/independent, (instant+recent)/2)
 
 	f.judge(instant, lead, keep)
 	now := guess{age: f.age}
@@ -105,6 +110,9 @@ func (f *forecast) judge(actual, lead, keep float64) {
 }
 
 func (f *forecast) serviceTime() float64 { return max(f.service.value(), 1e-6) }
+
+// span returns that of the best average.
+func (f *forecast) span() time.Duration { return time.Duration(spans[f.best]) * time.Second }
 
 func (f *forecast) load() float64 { return f.averages[f.best].value() }
 

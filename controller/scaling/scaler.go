@@ -143,7 +143,7 @@ func (s *Scaler) adopt(now time.Time, settings ebb.Scaling, traffic Traffic) {
 		// It knows nothing yet, so what was wanted before stands for one hold.
 		s.recommend(now, s.window.highest(now))
 	}
-	s.window.span = hold(s.starts.time())
+	s.window.span = s.demand.hold(s.starts.time())
 }
 
 func (s *Scaler) recommend(now time.Time, rec recommendation) {
@@ -165,6 +165,8 @@ func (s *Scaler) Decide(now time.Time, settings ebb.Scaling, traffic Traffic) eb
 		d.Reason = s.slept
 	case peak.count == 0:
 		d.Reason = "no signal has been read yet"
+	case s.unknown && d.To > peak.count && d.Limit == "":
+		d.Reason = unknownTraffic
 	case peak.count > s.latest.count:
 		d.Reason += fmt.Sprintf("; but the highest target of the last %s applies, which was %d", ebb.Duration(s.window.span), peak.count)
 	}

@@ -12,7 +12,7 @@ import (
 type sizing struct {
 	load, headroom, backlog float64
 	source                  source
-	span                    float64 // of the average, in seconds
+	span                    time.Duration // of the average
 	overBudget              bool
 	queued, concurrency     int
 }
@@ -36,7 +36,7 @@ func (s sizing) explain() string {
 	text := fmt.Sprintf("requests in flight fill %v slots", s.load)
 	switch s.source {
 	case average:
-		text = fmt.Sprintf("the load over %s is %v slots", ebb.Duration(time.Duration(s.span)*time.Second), round(s.load))
+		text = fmt.Sprintf("the load over %s is %v slots", ebb.Duration(s.span), round(s.load))
 	case surge:
 		text = fmt.Sprintf("the load has surged to %v slots", round(s.load))
 	}

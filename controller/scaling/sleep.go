@@ -38,6 +38,13 @@ func (s *Scaler) count(now time.Time, traffic Traffic) bool {
 // needed reports whether something other than requests keeps the deployment awake.
 func (s *Scaler) needed() bool { return s.backlog || s.unknown || s.timetable.minimum() > 0 }
 
+// Wake is an operator's call for the deployment to be up. It counts as traffic, but not toward any rate.
+func (s *Scaler) Wake(now time.Time, settings ebb.Scaling) {
+	if s.busyTime = now; !s.memory.ZeroSince.IsZero() {
+		s.wake(now, settings, "an operator called for it")
+	}
+}
+
 func (s *Scaler) wake(now time.Time, settings ebb.Scaling, cause string) {
 	if s.demand != nil {
 		s.demand.rest(now, settings, s.starts.time())

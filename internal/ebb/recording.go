@@ -2,6 +2,7 @@ package ebb
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 )
 
@@ -80,4 +81,12 @@ func (r Recording) Totals() (requests, misses uint64) {
 		misses += page.Misses
 	}
 	return requests, misses
+}
+
+// Last returns the pages that hold some of the time before the end.
+func (r Recording) Last(d time.Duration) Recording {
+	r.Pages = slices.DeleteFunc(slices.Clone(r.Pages), func(p RecordingPage) bool {
+		return p.Start.After(r.End) || r.End.Sub(p.Start) >= d+PageSeconds*time.Second
+	})
+	return r
 }
