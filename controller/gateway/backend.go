@@ -184,6 +184,7 @@ func (b *backend) enter(c *call) {
 	defer b.mu.Unlock()
 	b.counts.Arrivals++
 	b.counts.Open++
+	b.meters.open.Inc()
 	b.lastSeen, b.touched = time.Now(), true
 	c.visit = visit{entered: b.lastSeen}
 }
@@ -196,6 +197,7 @@ func (b *backend) leave(c *call, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.counts.Open--
+	b.meters.open.Dec()
 	b.lastSeen, b.touched = time.Now(), true
 	if c.visit.served {
 		b.counts.Served++

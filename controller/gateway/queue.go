@@ -42,6 +42,7 @@ func (b *backend) acquire(c *call) (*server, error) {
 	if !c.visit.missed && (refused || c.visit.waited > b.config.MaxWait) {
 		c.visit.missed = true
 		b.counts.Misses++
+		b.meters.misses.Inc()
 	}
 	c.visit.served = s != nil
 	return s, err
@@ -49,7 +50,8 @@ func (b *backend) acquire(c *call) (*server, error) {
 
 // queueUp waits for a slot, if the request may. It is called with b.mu held.
 func (b *backend) queueUp(c *call) (*server, error) {
-	if len(b.ready) == 0 {
+	held := len(b.ready) == 0
+	if held {
 		b.wanted = true
 		signal(b.wakes)
 	}
@@ -67,7 +69,9 @@ func (b *backend) queueUp(c *call) (*server, error) {
 	}
 	b.enqueue(w)
 	err := b.wait(c, w)
-	c.visit.waited += time.Since(w.queued)
+	waited := time.Since(w.queued)
+	c.visit.waited += waited
+	b.meters.observeWait(waited, held, err == nil)
 	switch {
 	case err == nil:
 		return w.slot, nil

@@ -100,8 +100,9 @@ func (a *actor) run() {
 
 // attempt takes a step, and returns how long to wait for the next if no event comes first.
 func (a *actor) attempt() time.Duration {
-	now := a.cfg.Now()
-	if err := a.step(now); err != nil {
+	now, began := a.cfg.Now(), time.Now()
+	err := a.step(now)
+	if a.parent.metrics.stepped(began, err); err != nil {
 		if a.ctx.Err() == nil {
 			a.log.Error("cannot reconcile", "error", err)
 		}

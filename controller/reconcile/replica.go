@@ -158,6 +158,7 @@ func (a *actor) failed(r *replica, cause string, log []string) {
 		what = "a replica failed to start"
 	}
 	a.log.Warn(what, "replica", r.ID, "cause", cause)
+	a.parent.metrics.replicaFailed(a.name)
 	failure := &ebb.Failure{Time: a.cfg.Now().UTC(), Message: what + ": " + cause, Log: log}
 	if a.outdated(r) {
 		if !a.obstacles.failing { // it says nothing about the version that is wanted

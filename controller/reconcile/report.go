@@ -17,7 +17,7 @@ import (
 // the record. It writes nothing if nothing has changed, which is the case on most ticks.
 func (a *actor) report(now time.Time) error {
 	status := a.status()
-	a.parent.metrics.setReplicas(a.name, status)
+	a.export(now, status)
 	due := slices.DeleteFunc(slices.Clone(a.deployment.Outcomes), func(o ebb.Outcome) bool { return !a.settled(now, o) })
 	finished := a.deployment.State == ebb.Undeploying && len(a.replicas) == 0
 	if len(due) == 0 && len(a.decisions) == 0 && !finished && reflect.DeepEqual(status, a.deployment.Status) {

@@ -13,10 +13,9 @@ import (
 
 // sampling is the state between ticks.
 type sampling struct {
-	busy     bool                     // a tick's readings are being collected
-	counts   [scaling.RateTicks]tally // at each of the previous ticks, oldest first
-	exported []string                 // the metrics that have a gauge now
-	seconds  <-chan time.Time         // nil unless the demand policy is being fed
+	busy    bool                     // a tick's readings are being collected
+	counts  [scaling.RateTicks]tally // at each of the previous ticks, oldest first
+	seconds <-chan time.Time         // nil unless the demand policy is being fed
 }
 
 type tally struct {
@@ -47,7 +46,7 @@ func (a *actor) sample() {
 	named := func(name string) func(ebb.Metric) bool { return func(m ebb.Metric) bool { return m.Name == name } }
 	// Only a backlog can wake a deployment that sleeps, so no other signal is worth reading then.
 	if a.deployment.Ended() || (a.scaler.Memory().Target == 0 && !slices.ContainsFunc(query.Metrics, named(ebb.MetricBacklog))) {
-		a.sampling.exported = a.parent.metrics.setSignals(a.name, a.sampling.exported, nil)
+		a.parent.metrics.setSignals(a.name, nil, 0)
 		return
 	}
 	// Operators see CPU and accelerator use whatever the deployment scales on.
@@ -68,10 +67,11 @@ func (a *actor) sample() {
 	a.sampling.busy = true
 	a.tasks.Go(func() {
 		readings := a.collect(query, pools)
+		a.parent.metrics.readings.Observe(time.Since(now).Seconds())
 		a.post(func() {
 			a.sampling.busy = false
 			a.scaler.Observe(a.cfg.Now(), readings[:scaled])
-			a.sampling.exported = a.parent.metrics.setSignals(a.name, a.sampling.exported, readings)
+			a.parent.metrics.setSignals(a.name, readings, scaled)
 		})
 	})
 }
