@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -22,5 +23,15 @@ func operatorRoutes(s *service.Service) []route {
 			linesParam),
 		plain(http.MethodPost, place{kind, "/wake"}, "Wake", "Start a deployed model that is at zero, without waiting for it",
 			func(ctx context.Context, c call) (service.Empty, error) { return s.Wake(ctx, c.name, c.options) }),
+		plain(http.MethodGet, place{nil, "/usage"}, "GetUsageReport", "Add up running time and cost by deployed model, label, day or the like",
+			func(ctx context.Context, c call) (ebb.UsageReport, error) {
+				return s.UsageReport(ctx, ebb.UsageQuery{Under: ebb.Name(c.id), Period: c.period, By: c.mask})
+			},
+			text("under", "The full name of a project, endpoint, deployed model or batch job. The default is all.", func(c *call) *string { return &c.id }),
+			param{"by", "string", "Separated by commas: " + strings.Join(ebb.UsageKeys(), ", ") + ".", func(c *call, value string) error {
+				c.mask = strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
+				return nil
+			}},
+			periodParam),
 	}
 }

@@ -19,8 +19,9 @@ func New(version string) *cobra.Command {
 		Version:      version,
 		SilenceUsage: true,
 	}
-	root.AddCommand(serveCommand(version), gatewayCommand(version), agentCommand(version), hostsCommand(), adminCommand(), superviseCommand(), podCommand())
+	root.AddCommand(serveCommand(version), gatewayCommand(version), agentCommand(version), adminCommand(), superviseCommand(), podCommand())
 	root.AddCommand(backupCommand(), restoreCommand())
+	addOperatorCommands(root)
 	return root
 }
 

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // connection is how a command finds the controller.
@@ -24,6 +24,11 @@ func addConnectionFlags(cmd *cobra.Command) *connection {
 	return c
 }
 
+// unset reports whether the environment says nothing of a controller.
+func (c *connection) unset() bool {
+	return os.Getenv(client.AddressVariable)+os.Getenv(client.TokenVariable) == ""
+}
+
 // client never mixes the two sources, so the folder's token goes only to the folder's controller.
 func (c *connection) client() (*client.Client, error) {
 	address, token := os.Getenv(client.AddressVariable), os.Getenv(client.TokenVariable)
@@ -31,13 +36,14 @@ func (c *connection) client() (*client.Client, error) {
 		return client.New(cmp.Or(address, client.DefaultAddress), token)
 	}
 	if address != "" {
-		return nil, fmt.Errorf("%s is set, so %s must be too", client.AddressVariable, client.TokenVariable)
+		return nil, ebb.Errorf(ebb.Unauthenticated, "%s is set, so %s must be too", client.AddressVariable, client.TokenVariable)
 	}
 	var found []string
 	for _, file := range []string{c.dir.AddressFile(), c.dir.TokenFile()} {
 		text, err := os.ReadFile(file)
 		if err != nil {
-			return nil, fmt.Errorf("set %s and %s, or give the --data-dir of a running controller: %w", client.AddressVariable, client.TokenVariable, err)
+			return nil, ebb.Errorf(ebb.Unauthenticated,
+				"set %s and %s, or give the --data-dir of a running controller: %v", client.AddressVariable, client.TokenVariable, err)
 		}
 		found = append(found, strings.TrimSpace(string(text)))
 	}

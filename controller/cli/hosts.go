@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"encoding/json"
+	"context"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -18,9 +18,19 @@ import (
 func hostsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "hosts", Short: "Add, list, drain and remove the machines that run ebb agent"}
 	conn := addConnectionFlags(cmd)
-	cmd.AddCommand(tokenCommand(conn), listHostsCommand(conn), showCommand(conn), drainCommand(conn), undrainCommand(conn),
-		disableGPUCommand(conn), enableGPUCommand(conn), removeCommand(conn))
-	return cmd
+	cmd.AddCommand(showCommand(conn), drainCommand(conn), undrainCommand(conn), disableGPUCommand(conn), enableGPUCommand(conn), removeCommand(conn))
+	for _, aboutOne := range cmd.Commands() {
+		aboutOne.ValidArgsFunction = completeHost(conn)
+	}
+	cmd.AddCommand(tokenCommand(conn), listsHosts(&cobra.Command{Use: "list", Short: "List the hosts"}, conn))
+	return listsHosts(cmd, conn)
+}
+
+func hostName(id string) (ebb.Name, error) {
+	if err := ebb.KindHost.CheckID(id); err != nil {
+		return "", usageError("%v", err)
+	}
+	return ebb.KindHost.Name("", id), nil
 }
 
 // hostCommand makes a command whose first argument is a host's name, and which prints what run returns.
@@ -28,10 +38,11 @@ func hostCommand(use, short string, run func(cmd *cobra.Command, host ebb.Name, 
 	return &cobra.Command{
 		Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " ")),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := ebb.KindHost.CheckID(args[0]); err != nil {
+			name, err := hostName(args[0])
+			if err != nil {
 				return err
 			}
-			line, err := run(cmd, ebb.KindHost.Name("", args[0]), args[1:])
+			line, err := run(cmd, name, args[1:])
 			if err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), line)
 			}
@@ -61,34 +72,51 @@ func tokenCommand(conn *connection) *cobra.Command {
 	return cmd
 }
 
-func listHostsCommand(conn *connection) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use: "list", Short: "List the hosts", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			page, err := send[ebb.Page[ebb.Host]](cmd, conn, client.Call{Method: http.MethodGet, Path: ebb.Name(ebb.KindHost.Collection)})
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				return json.NewEncoder(cmd.OutOrStdout()).Encode(page.Items)
-			}
-			return printHosts(cmd.OutOrStdout(), page.Items)
-		},
+// listsHosts makes listing the hosts the work of cmd.
+func listsHosts(cmd *cobra.Command, conn *connection) *cobra.Command {
+	s := (&session{cmd: cmd}).withJSON()
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		page, err := send[ebb.Page[ebb.Host]](cmd, conn, listHosts)
+		if err != nil {
+			return err
+		}
+		return show(s, page.Items, layHosts)
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print everything, as JSON")
 	return cmd
 }
 
-func showCommand(conn *connection) *cobra.Command {
-	return hostCommand("show NAME", "Show a host's GPUs, replicas, images and artifacts", func(cmd *cobra.Command, host ebb.Name, _ []string) (string, error) {
-		var text strings.Builder
-		h, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodGet, Path: host})
-		if err == nil {
-			err = printHost(&text, h)
+var listHosts = client.Call{Method: http.MethodGet, Path: ebb.Name(ebb.KindHost.Collection)}
+
+func completeHost(conn *connection) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+		defer cancel()
+		if cmd.SetContext(ctx); len(args) == 0 {
+			page, _ := send[ebb.Page[ebb.Host]](cmd, conn, listHosts) // with no answer, there is nothing to offer
+			for _, h := range page.Items {
+				names = append(names, h.Name.ID())
+			}
 		}
-		return strings.TrimSpace(text.String()), err
-	})
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func showCommand(conn *connection) *cobra.Command {
+	cmd := &cobra.Command{Use: "show NAME", Short: "Show a host's GPUs, replicas, images and artifacts", Args: cobra.ExactArgs(1)}
+	s := (&session{cmd: cmd}).withJSON()
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		name, err := hostName(args[0])
+		if err != nil {
+			return err
+		}
+		h, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodGet, Path: name})
+		if err != nil {
+			return err
+		}
+		return show(s, h, layHost)
+	}
+	return cmd
 }
 
 func disableGPUCommand(conn *connection) *cobra.Command {

@@ -3,28 +3,16 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/cli/display"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// printTable lines up the rows' cells. An empty one shows as a dash.
-func printTable(out io.Writer, rows [][]string) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i := range row {
-			row[i] = cmp.Or(row[i], "-")
-		}
-		_, _ = fmt.Fprintln(table, strings.Join(row, "\t")) // Flush reports a failure
-	}
-	return table.Flush()
-}
-
-func printHosts(out io.Writer, hosts []ebb.Host) error {
-	rows := [][]string{{"NAME", "POOL", "STATE", "REPLICAS", "VCPUS", "MEMORY_GB", "GPUS", "ADDRESS", "VERSION"}}
+func layHosts(p *display.Page, hosts []ebb.Host) {
+	tones := map[ebb.HostState]display.Tone{ebb.HostOnline: display.Good, ebb.HostSilent: display.Warn, ebb.HostLost: display.Bad}
+	var rows [][]display.Span
 	for _, h := range hosts {
 		state := string(h.State)
 		if h.Draining && len(h.Replicas) > 0 {
@@ -32,12 +20,14 @@ func printHosts(out io.Writer, hosts []ebb.Host) error {
 		} else if h.Draining {
 			state += ",DRAINED"
 		}
-		rows = append(rows, []string{
+		row := display.Spans(
 			h.Name.ID(), h.Pool, state, strconv.Itoa(len(h.Replicas)),
 			takenOf(h.Booked.VCPUs, h.Capacity.VCPUs), takenOf(h.Booked.MemoryGB, h.Capacity.MemoryGB), gpuSummary(h.GPUs), h.Address, h.Version,
-		})
+		)
+		row[2] = tones[h.State].Of(state)
+		rows = append(rows, row)
 	}
-	return printTable(out, rows)
+	p.Table(display.Columns("NAME", "POOL", "STATE", "REPLICAS", "VCPUS", "MEMORY_GB", "GPUS", "ADDRESS", "VERSION"), rows)
 }
 
 func takenOf(taken, all float64) string {
@@ -61,23 +51,21 @@ func gpuSummary(gpus []ebb.HostGPU) string {
 	return summary
 }
 
-func printHost(out io.Writer, h ebb.Host) error {
-	if err := printHosts(out, []ebb.Host{h}); err != nil {
-		return err
-	}
+func layHost(p *display.Page, h ebb.Host) {
+	layHosts(p, []ebb.Host{h})
 	if len(h.GPUs) > 0 {
-		rows := [][]string{nil, {"GPU", "UUID", "TYPE", "REPLICAS", "OUT OF USE"}}
+		var rows [][]display.Span
 		for _, gpu := range h.GPUs {
-			rows = append(rows, []string{strconv.Itoa(gpu.Index), gpu.UUID, gpu.Type, strings.Join(gpu.Replicas, ","), gpu.OutOfUse})
+			rows = append(rows, display.Spans(strconv.Itoa(gpu.Index), gpu.UUID, gpu.Type, strings.Join(gpu.Replicas, ","), gpu.OutOfUse))
 		}
-		if err := printTable(out, rows); err != nil {
-			return err
-		}
+		p.Gap()
+		p.Table(display.Columns("GPU", "UUID", "TYPE", "REPLICAS", "OUT OF USE"), rows)
 	}
-	return printTable(out, [][]string{
-		nil,
-		{"Replicas:", strings.Join(h.Replicas, " ")},
-		{"Images:", cmp.Or(h.DockerProblem, strings.Join(h.Images, " "))},
-		{"Artifacts:", strings.Join(h.Artifacts, " ")},
-	})
+	p.Gap()
+	list := func(label, text string) {
+		p.Prose(display.Faint.Sprintf("%-12s", label), display.Plain.Of(cmp.Or(text, "-")))
+	}
+	list("Replicas:", strings.Join(h.Replicas, " "))
+	list("Images:", cmp.Or(h.DockerProblem, strings.Join(h.Images, " ")))
+	list("Artifacts:", strings.Join(h.Artifacts, " "))
 }

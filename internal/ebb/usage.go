@@ -12,6 +12,8 @@ type Usage struct {
 	Preemptible bool    `json:"preemptible,omitempty"`
 	Seconds     float64 `json:"replica_seconds"`
 	Cost        float64 `json:"cost"` // zero where the pool has no prices
+	// Labels are those of the model and its endpoint or batch job, when a replica last stopped that day.
+	Labels Labels `json:"labels,omitempty"`
 }
 
 // Name sorts a project's usage by day.

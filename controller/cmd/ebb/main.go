@@ -10,8 +10,4 @@ import (
 // version is set at build time.
 var version = "dev"
 
-func main() {
-	if cli.New(version).Execute() != nil {
-		os.Exit(1)
-	}
-}
+func main() { os.Exit(cli.Execute(cli.New(version))) }
