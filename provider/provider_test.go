@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -76,9 +77,11 @@ func (w world) run(steps ...resource.TestStep) {
 			steps[i].Config = w.header() + steps[i].Config
 		}
 	}
+	// One server for every command, because building the schemas anew is much of a command's work. Each configures it afresh.
+	server := sync.OnceValues(providerserver.NewProtocol6WithError(provider.New("test")()))
 	before := len(w.deployments())
 	resource.UnitTest(w.t.(*testing.T), resource.TestCase{
-		ProtoV6ProviderFactories: map[string]func() (tfprotov6.ProviderServer, error){"ebb": providerserver.NewProtocol6WithError(provider.New("test")())},
+		ProtoV6ProviderFactories: map[string]func() (tfprotov6.ProviderServer, error){"ebb": server},
 		Steps:                    steps,
 		CheckDestroy: func(*terraform.State) error {
 			if left := w.deployments(); len(left) > before {
