@@ -9,7 +9,7 @@ export CHECKPOINT_DISABLE := 1
 # The linter's cache holds absolute paths, so one that another checkout filled reports on files that are not these.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: build install dist demo test test-tofu test-release test-hosts test-cluster test-postgres test-llama bench lint cross docs
+.PHONY: build install dist demo test test-tofu test-release test-hosts test-cluster test-postgres test-llama test-monitoring bench lint cross docs
 
 build:
 	$(BUILD) -o bin/ebb ./controller/cmd/ebb
@@ -65,12 +65,16 @@ test-cluster:
 test-llama:
 	go test -tags llama -count=1 -timeout 20m ./internal/llamatest
 
+# The alert rules under promtool, and the Grafana dashboard's queries on a real Prometheus. Needs both programs, or apt to fetch them.
+test-monitoring:
+	go test -tags monitoring -count=1 -timeout 10m ./internal/monitoringtest
+
 # Needs Linux and two idle cores. TRACES is the folder with the Mooncake trace, and BENCH picks benchmarks by name.
 bench:
 	@cd internal/bench && TRACES="$(abspath $(TRACES))" go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 20m
 
 lint:
-	go vet -tags release,cluster,postgres,hosts,llama ./...
+	go vet -tags monitoring,release,cluster,postgres,hosts,llama ./...
 	lint=$$($(GET) golangci-lint) && "$$lint" run
 	terraform=$$($(GET) terraform) && "$$terraform" fmt -check -diff -recursive examples
 	actionlint=$$($(GET) actionlint) && "$$actionlint"

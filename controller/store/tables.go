@@ -127,9 +127,12 @@ func (tx *Tx) AddDecision(deployment ebb.Name, d ebb.Decision) error {
 	return Decisions.Put(tx, name(latest+1), d)
 }
 
-// AddUsage adds running time to the day's record.
+// AddUsage adds running time to the day's record, with the labels that it counts under now.
 func (tx *Tx) AddUsage(u ebb.Usage) error {
 	before, _, err := Usage.Find(tx, u.Name())
+	if err == nil {
+		u.Labels, err = tx.UsageLabels(u)
+	}
 	if err != nil {
 		return err
 	}

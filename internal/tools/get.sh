@@ -12,6 +12,17 @@ from_conda() { # NAME PACKAGE...
   micromamba create -y -q -p "$tools/$name" -c conda-forge --override-channels "$@" >&2 && echo "$tools/$name/bin/$name"
 }
 
+# Unpacks the first of the packages that exists, which needs no root and starts no service.
+from_debian() ( # NAME PACKAGE...
+  name=$1 && shift
+  command -v apt-get >/dev/null && mkdir -p "$tools/$name/lists/partial" && cd "$tools/$name" || exit
+  echo "Unpacking $name from the system's package archive" >&2
+  apt="apt-get -qq -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD/lists"
+  $apt update >&2 || exit
+  for package; do $apt download "$package" >&2 && break; done
+  dpkg-deb -x ./*.deb . && rm -rf ./*.deb lists && ln -sfn usr/bin bin && have "$name"
+)
+
 from_go() { # NAME PACKAGE@VERSION
   echo "Building $2" >&2
   GOBIN="$tools/$1/bin" go install "$2" >&2 && echo "$tools/$1/bin/$1"
@@ -61,6 +72,9 @@ case ${1:-} in
   # etcd, kubectl and the rest of a node are beside it.
   kube-apiserver) have kube-apiserver ||
     from_conda kube-apiserver etcd kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 ;;
+  prometheus) have prometheus || from_debian prometheus prometheus ;;
+  # conda-forge has none, and Debian 12 has it in the server's package.
+  promtool) have promtool || from_debian promtool promtool prometheus ;;
   llama-server) have llama-server || from_conda llama-server 'llama.cpp=*=cpu*' ;;
-  *) echo "usage: $0 terraform|terraform-only|tofu|goreleaser|actionlint|cross-gcc|golangci-lint|tfplugindocs|traefik|wrk|nginx|postgres|kube-apiserver|llama-server" >&2; exit 2 ;;
+  *) echo "usage: $0 terraform|terraform-only|tofu|goreleaser|actionlint|cross-gcc|golangci-lint|tfplugindocs|traefik|wrk|nginx|postgres|kube-apiserver|prometheus|promtool|llama-server" >&2; exit 2 ;;
 esac || { echo "Cannot find or install $1. Put it on PATH and try again." >&2; exit 1; }
