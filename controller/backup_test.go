@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -125,4 +126,26 @@ func TestBackupOfAMistypedFolderLeavesNoFile(t *testing.T) {
 	if left := rigtest.Must(os.ReadDir(dir))(t); len(left) > 0 {
 		t.Errorf("it left %v", left)
 	}
+}
+
+func TestARunningControllerTakesARestoreAndFailsNoPrediction(t *testing.T) {
+	t.Parallel()
+	c, file := withHosts(t), filepath.Join(t.TempDir(), "backup")
+	c.Join("one", "basement", rigtest.Machine{})
+	m, kept, lost := c.Model("m"), c.Endpoint("kept"), c.Endpoint("lost")
+	c.MustDeploy(kept, deployment(m, 1, 1))
+	c.Command(direct(c, "backup", file)...)
+	stray := c.Replicas(c.MustDeploy(lost, inBasement(m, 1)))[0].ID
+	keptPID, strayPID := c.Ask(kept).PID, c.Ask(lost).PID
+
+	finish := c.Load(kept)
+	c.Command(direct(c, "restore", file, "--replace")...)
+	awaitStrays(t, c, "replica "+stray+" one")
+	if got := finish(0); !slices.Equal(got, []int{keptPID}) || !rigtest.Alive(strayPID) {
+		t.Errorf("processes %v answered, want %d; the stray is alive: %v", got, keptPID, rigtest.Alive(strayPID))
+	}
+	if server, err := c.TryAsk(lost); err == nil {
+		t.Errorf("process %d still gets the requests of a forgotten deployment", server.PID)
+	}
+	c.MustDeploy(lost, inBasement(m, 1))
 }

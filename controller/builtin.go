@@ -93,12 +93,22 @@ func (c *controller) tidy(ctx context.Context) error {
 		return err
 	}
 	defer host.Close()
+	ids, err := host.List(ctx)
+	if err != nil {
+		return err
+	}
+	var strays []ebb.Stray
+	for _, id := range ids {
+		strays = append(strays, ebb.Stray{Kind: ebb.StrayReplica, ID: id, Where: c.machine.Host})
+	}
+	if may, err := (store.Records{Store: c.db, Log: c.cfg.Log}).MayRemove(ctx, strays...); !may {
+		return err
+	}
 	err = stopAll(ctx, host, c.cfg.Log)
-	ids, listErr := host.List(ctx)
 	for _, id := range ids {
 		err = errors.Join(err, host.Release(ctx, id))
 	}
-	return errors.Join(err, listErr)
+	return err
 }
 
 // anyRecorded reports whether the store knows one of the replicas in a folder.

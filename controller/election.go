@@ -117,8 +117,8 @@ func (c *controller) keep(ctx context.Context, lease *store.Lease, asked time.Ti
 		case <-tick:
 		}
 		if c.cfg.DatabaseURL == "" {
-			if _, held, err := c.db.Leader(ctx); err == nil && !held {
-				return store.ErrDeposed
+			if err := lease.Check(ctx); errors.Is(err, store.ErrDeposed) {
+				return err
 			}
 			continue
 		}

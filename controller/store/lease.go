@@ -78,16 +78,19 @@ func (l *Lease) Renew(ctx context.Context) error {
 	return ErrDeposed
 }
 
+// Check returns ErrDeposed if the lease has ended. Unlike Renew, it writes nothing.
+func (l *Lease) Check(ctx context.Context) error {
+	return l.fenced.Read(ctx, func(tx *Tx) error { return tx.fence(l.Epoch()) })
+}
+
 // Release lets another take the lease at once. It does nothing to one that has ended.
 func (l *Lease) Release(ctx context.Context) error {
 	unfenced := Store{database: l.fenced.database}
 	return unfenced.Write(ctx, func(tx *Tx) error {
-		_, err := tx.exec(endLease+" WHERE epoch = $1", l.Epoch())
+		_, err := tx.exec("UPDATE lease SET epoch = epoch + 1, expires = 0 WHERE epoch = $1", l.Epoch())
 		return err
 	})
 }
-
-const endLease = "UPDATE lease SET epoch = epoch + 1, expires = 0"
 
 func (tx *Tx) fence(epoch int64) error {
 	if epoch == 0 {
