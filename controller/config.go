@@ -31,6 +31,8 @@ type Config struct {
 
 	ScaleTick, ScaleWindow, MinIdlePeriod time.Duration
 
+	SecretKeyFile string // empty is secret-key in DataDir
+
 	CacheGB float64 // for downloaded artifacts; zero is half of the disk
 
 	Supervisor []string // a command that runs `ebb supervise`; its program is also what new hosts download

@@ -74,6 +74,7 @@ func newController(ctx context.Context, cfg Config, db *store.Store, port *port)
 	if err != nil {
 		return nil, err
 	}
+	cfg.prepareVault(ctx, db)
 	c := &controller{cfg: cfg, db: db}
 	if c.machine, err = cfg.DataDir.machine(); err != nil {
 		return nil, err

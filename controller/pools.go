@@ -15,6 +15,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/kube"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/secret"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -25,6 +26,7 @@ type pools struct {
 	*pool.Set
 	local *local.Host
 	fleet *hosts.Fleet
+	vault secret.Vault
 
 	reconciler atomic.Pointer[reconcile.Reconciler] // nil until follow
 	closers    []func()
@@ -40,7 +42,7 @@ func (p *pools) Local() *local.Host { return p.local }
 
 // openPools takes over what runs. The pools keep their records in db, but for the built-in one, which stays with its machine.
 func openPools(ctx context.Context, cfg Config, db *store.Store) (_ *pools, err error) {
-	p, records := new(pools), store.Records{Store: db, Log: cfg.Log}
+	p, records := &pools{vault: cfg.vault(db)}, store.Records{Store: db, Log: cfg.Log}
 	defer func() {
 		if err != nil {
 			p.Close()
@@ -79,7 +81,9 @@ func openPools(ctx context.Context, cfg Config, db *store.Store) (_ *pools, err 
 	}
 	p.closers = append(p.closers, p.fleet.Close)
 
-	cloud, err := gce.Open(gce.Config{Installation: installation, Records: records, Search: search, Fleet: p.fleet, Log: cfg.Log, Tick: cfg.ScaleTick})
+	cloud, err := gce.Open(gce.Config{
+		Installation: installation, Records: records, Search: search, Fleet: p.fleet, Secrets: p.vault.Resolve, Log: cfg.Log, Tick: cfg.ScaleTick,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("open the Compute Engine pools: %w", err)
 	}

@@ -79,7 +79,8 @@ func (c *controller) openTerm(ctx context.Context, db *store.Store) (_ *term, er
 	t.closers = append(t.closers, reconciler.Close)
 	replicas.follow(reconciler)
 	svc := &service.Service{
-		Store: db, Reconciler: reconciler, Pool: replicas, Machines: replicas, Gateways: t.hub, Now: time.Now, MinIdlePeriod: cfg.MinIdlePeriod,
+		Store: db, Reconciler: reconciler, Pool: replicas, Machines: replicas, Gateways: t.hub, Vault: replicas.vault,
+		Now: time.Now, MinIdlePeriod: cfg.MinIdlePeriod,
 	}
 
 	var background sync.WaitGroup

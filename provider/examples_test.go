@@ -144,7 +144,7 @@ func TestReferenceExamplesPlan(t *testing.T) {
 	rigtest.Create(w.API, ebb.KindPool, "basement", ebb.Pool{})
 	config := model("churn") + model("stable") + deployment("stable") + model("canary") + deployment("canary") +
 		readAll(t, "examples/resources/*/resource.tf") + readAll(t, "examples/data-sources/*/data-source.tf")
-	output := rigtest.Run(t, w.Terraform(w.folder(config)), "plan")
+	output := rigtest.Run(t, w.Terraform(w.folder(config)), "plan", "-var=hf_token=hf_example")
 	rigtest.Contains(t, output, `machine_type = "g2-standard-12"`, `chat_url = "`+w.EndpointURL(chat))
 	imports := readAll(t, "examples/resources/*/import.sh")
 	for _, name := range typeNames(t) {

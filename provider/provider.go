@@ -123,6 +123,7 @@ var resourceTypes = []func() managed{
 	newProjectResource,
 	newQuotaResource,
 	newBatchJobResource,
+	newSecretResource,
 }
 
 func (ebbProvider) Resources(context.Context) []func() resource.Resource {

@@ -40,6 +40,12 @@ resource "ebb_quota" "it" {
   vcpus = 64
   #empty gpus = {}
 }
+resource "ebb_secret" "it" {
+  name             = "token"
+  value_wo         = "sesame"
+  value_wo_version = 1
+  #empty labels = {}
+}
 resource "ebb_model" "it" {
   name = "chat"
   #empty labels = {}
@@ -48,6 +54,11 @@ resource "ebb_model" "it" {
     command = [local.server]
     #empty args = []
     #empty env = {}
+    secrets = {
+      env = { TOKEN = ebb_secret.it.id }
+      #empty files = {}
+      #empty download = ""
+    }
     liveness_probe = {
       tcp_socket = true
       #empty initial_delay = "0s"

@@ -48,8 +48,9 @@ func (a *agent) handler() http.Handler {
 	})
 }
 
-func (a *agent) launch(r *http.Request, spec pool.Spec) (answer wire.Launched, err error) {
-	spec.Settings.Local = &a.cfg.GPUs
+func (a *agent) launch(r *http.Request, order wire.LaunchOrder) (answer wire.Launched, err error) {
+	spec := order.Spec
+	spec.Secrets, spec.Settings.Local = order.Secrets, &a.cfg.GPUs
 	if err = a.cfg.Host.Launch(a.ctx, spec); err == nil {
 		go a.follow(spec.ID)
 	} else if answer.Refusal, _ = errors.AsType[*pool.Refusal](err); answer.Refusal == nil {

@@ -15,6 +15,7 @@ func routes(s *service.Service) []route {
 		documents[ebb.Model]{ebb.KindModel, "Model", store.Models, s.CreateModel, s.UpdateModel, s.DeleteModel}.routes(s),
 		documents[ebb.Endpoint]{ebb.KindEndpoint, "Endpoint", store.Endpoints, s.CreateEndpoint, s.UpdateEndpoint, s.DeleteEndpoint}.routes(s),
 		documents[ebb.AutoscalingSpec]{ebb.KindSpec, "AutoscalingSpec", store.Specs, s.CreateSpec, s.UpdateSpec, s.DeleteSpec}.routes(s),
+		documents[ebb.Secret]{ebb.KindSecret, "Secret", store.Secrets, s.CreateSecret, s.UpdateSecret, s.DeleteSecret}.routes(s),
 		documents[ebb.Pool]{ebb.KindPool, "Pool", store.Pools, s.CreatePool, s.UpdatePool, s.DeletePool}.routes(s),
 		documents[ebb.Project]{ebb.KindProject, "Project", store.Projects, s.CreateProject, s.UpdateProject, s.DeleteProject}.routes(s),
 		[]route{list(s, place{ebb.KindModel, "/versions"}, "ListModelVersions", "List a model's versions", store.ModelVersions, "@")},

@@ -17,6 +17,7 @@ import (
 	s3types "github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"gocloud.dev/blob"
 	"gocloud.dev/gcerrors"
+	"golang.org/x/oauth2"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/storage"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -26,11 +27,12 @@ import (
 type bucket struct {
 	*blob.Bucket
 	artifact ebb.Artifact
+	reader   string
 }
 
-func openBucket(ctx context.Context, a ebb.Artifact) (source, error) {
-	b, err := storage.OpenBucket(ctx, ebb.URI(string(a.Scheme)+"://"+a.Store))
-	return bucket{b, a}, err
+func openBucket(ctx context.Context, a ebb.Artifact, key ebb.Credential) (source, error) {
+	b, err := storage.OpenBucket(ctx, ebb.URI(string(a.Scheme)+"://"+a.Store), key)
+	return bucket{b, a, reader(key, "the host's credentials")}, err
 }
 
 func (b bucket) list(ctx context.Context) (l listing, err error) {
@@ -43,7 +45,7 @@ func (b bucket) list(ctx context.Context) (l listing, err error) {
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return l, explain(err)
+			return l, b.explain(err)
 		}
 		// Consoles show an empty object whose name ends in a slash as a folder.
 		if !strings.HasSuffix(object.Key, "/") {
@@ -58,7 +60,7 @@ func (b bucket) list(ctx context.Context) (l listing, err error) {
 
 	first, _, err := b.ListPage(ctx, blob.FirstPageToken, 1, &blob.ListOptions{Prefix: key})
 	if l.Single = len(first) > 0 && first[0].Key == key; !l.Single {
-		return l, explain(err)
+		return l, b.explain(err)
 	}
 	err = b.add(&l, first[0], path.Base(key))
 	return l, err
@@ -86,7 +88,7 @@ func (b bucket) add(l *listing, object *blob.ListObject, name string) error {
 func (b bucket) read(ctx context.Context, f file, offset, length int64) (io.ReadCloser, error) {
 	r, err := b.NewRangeReader(ctx, f.key, offset, length, &blob.ReaderOptions{BeforeRead: quietly})
 	if err != nil {
-		return nil, explain(err)
+		return nil, b.explain(err)
 	}
 	return r, nil
 }
@@ -107,11 +109,14 @@ func (b bucket) disowns(ctx context.Context, f file) bool {
 	return err == nil && attributes.As(&head) && strings.HasPrefix(string(head.ServerSideEncryption), "aws:kms")
 }
 
-func explain(err error) error {
+func (b bucket) explain(err error) error {
 	code := gcerrors.Code(err)
 	reply, fromS3 := errors.AsType[*awshttp.ResponseError](err)
 	if code == gcerrors.NotFound || code == gcerrors.PermissionDenied || (fromS3 && reply.HTTPStatusCode() == http.StatusForbidden) {
-		return hopeless("it does not exist, or the host's credentials may not read it: %v", err)
+		return hopeless("it does not exist, or %s may not read it: %v", b.reader, err)
+	}
+	if refusal, is := errors.AsType[*oauth2.RetrieveError](err); is && refusal.Response.StatusCode == http.StatusBadRequest { // a revoked key
+		return hopeless("Google gives no token for %s: %v", b.reader, err)
 	}
 	return err
 }

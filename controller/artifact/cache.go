@@ -55,6 +55,7 @@ type Request struct {
 	Holder   string
 	Version  ebb.Name // of the model. It keeps getting the files that it first got, without a call to their source.
 	Artifact ebb.Artifact
+	Key      ebb.Credential
 	// Progress is told, in words, how far a download is.
 	Progress func(string)
 }
@@ -100,7 +101,7 @@ func (c *Cache) pin(e *entry, p pin) error {
 }
 
 func (c *Cache) fetch(ctx context.Context, r Request) (*entry, error) {
-	from, err := open(ctx, r.Artifact, c.cfg)
+	from, err := open(ctx, r.Artifact, r.Key, c.cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +132,7 @@ func (c *Cache) join(r Request, l listing) (_ *entry, _ *download, err error) {
 		}
 	}()
 
-	digest := l.digest(r.Artifact)
+	digest := l.digest(r.Artifact, r.Key.Secret)
 	e := c.entries[digest]
 	if e == nil {
 		if trash, err = c.makeRoom(l.size()); err != nil {
@@ -147,15 +148,15 @@ func (c *Cache) join(r Request, l listing) (_ *entry, _ *download, err error) {
 		if err := e.save(); err != nil {
 			return nil, nil, err
 		}
-		e.download = c.start(e, r.Artifact, l)
+		e.download = c.start(e, r, l)
 	}
 	e.download.waiters++
 	return e, e.download, nil
 }
 
-func (c *Cache) start(e *entry, a ebb.Artifact, l listing) *download {
+func (c *Cache) start(e *entry, r Request, l listing) *download {
 	ctx, cancel := context.WithCancel(context.Background())
-	d := &download{cfg: c.cfg, artifact: a, listing: l, dir: e.dir, cancel: cancel, done: make(chan struct{})}
+	d := &download{cfg: c.cfg, artifact: r.Artifact, key: r.Key, listing: l, dir: e.dir, cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer cancel()
 		if d.err = d.run(ctx); d.err != nil && ctx.Err() != nil {

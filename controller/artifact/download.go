@@ -32,6 +32,7 @@ const (
 type download struct {
 	cfg      Config
 	artifact ebb.Artifact
+	key      ebb.Credential
 	listing  listing
 	dir      string
 	fetched  atomic.Int64 // bytes
@@ -51,7 +52,7 @@ func (d *download) run(ctx context.Context) (err error) {
 	}
 	defer d.root.Close()
 	d.artifact.Revision = d.listing.revision
-	if d.from, err = open(ctx, d.artifact, d.cfg); err != nil {
+	if d.from, err = open(ctx, d.artifact, d.key, d.cfg); err != nil {
 		return err
 	}
 	defer d.from.Close()
@@ -68,7 +69,7 @@ func (d *download) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if again.digest(d.artifact) != d.listing.digest(d.artifact) {
+	if again.digest(d.artifact, d.key.Secret) != d.listing.digest(d.artifact, d.key.Secret) {
 		return errors.New("it changed while it was being downloaded")
 	}
 	return errors.Join(d.root.RemoveAll(partsDir), chmodFolders(path.Join(d.dir, filesDir), 0o555))

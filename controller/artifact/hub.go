@@ -28,10 +28,16 @@ type Hub struct {
 type repository struct {
 	Hub
 	artifact ebb.Artifact
+	reader   string
 	client   *http.Client
 }
 
-func openHub(a ebb.Artifact, hub Hub) source {
+func openHub(a ebb.Artifact, key ebb.Credential, hub Hub) (source, error) {
+	if key.Secret != "" {
+		if hub.Token = strings.TrimSpace(key.Value.Text()); hub.Token == "" || strings.ContainsFunc(hub.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+			return nil, hopeless("secret %s is not a Hugging Face token, which hf:// needs", key.Secret)
+		}
+	}
 	if hub.Token = cmp.Or(hub.Token, os.Getenv("HF_TOKEN")); hub.Token == "" {
 		home, _ := os.UserHomeDir() // without a token, public models can still be read
 		saved, _ := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(home, ".cache", "huggingface")), "token"))
@@ -41,7 +47,7 @@ func openHub(a ebb.Artifact, hub Hub) source {
 	// Over HTTP/2 the pieces would share one connection, and its speed.
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: streams, Protocols: new(http.Protocols)}
 	transport.Protocols.SetHTTP1(true)
-	return repository{hub, a, &http.Client{Transport: transport}}
+	return repository{hub, a, reader(key, "the host's HF_TOKEN"), &http.Client{Transport: transport}}, nil
 }
 
 func (r repository) list(ctx context.Context) (listing, error) {
@@ -106,7 +112,7 @@ func (r repository) get(ctx context.Context, path, byteRange string) (*http.Resp
 	case http.StatusOK, http.StatusPartialContent:
 		return resp, nil
 	case http.StatusUnauthorized, http.StatusForbidden:
-		err = hopeless("it does not exist, or it is private or gated and the host's HF_TOKEN may not read it (status %d)", resp.StatusCode)
+		err = hopeless("it does not exist, or it is private or gated and %s may not read it (status %d)", r.reader, resp.StatusCode)
 	case http.StatusNotFound:
 		err = hopeless("there is no such repository, revision or file")
 	default:

@@ -47,11 +47,11 @@ type listing struct {
 	revision string // the commit, where the source has those
 }
 
-func open(ctx context.Context, a ebb.Artifact, cfg Config) (source, error) {
+func open(ctx context.Context, a ebb.Artifact, key ebb.Credential, cfg Config) (source, error) {
 	if a.Scheme == ebb.SchemeHuggingFace {
-		return openHub(a, cfg.Hub), nil
+		return openHub(a, key, cfg.Hub)
 	}
-	return openBucket(ctx, a)
+	return openBucket(ctx, a, key)
 }
 
 // survey returns the files that are to be downloaded, by name. None of them can land outside its folder.
@@ -99,13 +99,23 @@ func (l listing) size() (bytes int64) {
 }
 
 // digest is the same for the same files in the same place, whichever revision or excludes led to them.
-func (l listing) digest(a ebb.Artifact) string {
+// Each secret has copies of its own, because whoever may list files may not be allowed to read them.
+func (l listing) digest(a ebb.Artifact, secret ebb.Name) string {
 	hash := sha256.New()
+	fmt.Fprint(hash, secret)
 	fmt.Fprintf(hash, "%q %q %q %t", a.Scheme, a.Store, strings.TrimSuffix(a.Path, "/"), l.Single)
 	for _, f := range l.Files {
 		fmt.Fprintf(hash, " %q %d %q %q", f.Name, f.Size, f.Sum, f.Version)
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:16])
+}
+
+// reader names who is reading, for an error.
+func reader(key ebb.Credential, hosts string) string {
+	if key.Secret == "" {
+		return hosts
+	}
+	return fmt.Sprintf("the secret %q", key.Secret.ID())
 }
 
 // hopeless returns an error that trying again will not heal.

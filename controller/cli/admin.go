@@ -27,6 +27,6 @@ func adminCommand() *cobra.Command {
 	addDatabaseFlag(reset, &databaseURL)
 
 	admin := &cobra.Command{Use: "admin", Short: "Commands that work on the database, and so need no token"}
-	admin.AddCommand(reset)
+	admin.AddCommand(reset, secretKeyCommand())
 	return admin
 }

@@ -38,6 +38,7 @@ func serveCommand(version string) *cobra.Command {
 	addDataDirFlag(cmd, &cfg.DataDir)
 	addDatabaseFlag(cmd, &cfg.DatabaseURL)
 	addCacheFlag(cmd, &cfg.CacheGB)
+	addSecretKeyFlag(cmd, &cfg.SecretKeyFile)
 	addPortFlags(cmd, &cfg.PortConfig, "127.0.0.1:8470", 0)
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.PeerURL, "peer-url", "", "the URL at which other controllers on the same database reach this one (default where it listens)")

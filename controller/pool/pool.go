@@ -55,6 +55,8 @@ type Spec struct {
 	Deadline time.Time `json:"deadline,omitzero"` // the pool ends the replica then, even with no controller; zero is never
 	// Secrets are the values of those that the model names. They are left out of JSON, so that no record holds them.
 	Secrets ebb.SecretValues `json:"-"`
+	// PrivateImage tells a pool that keeps no record of its own pulls that some model has got this image with a secret.
+	PrivateImage bool `json:"private_image,omitempty"`
 }
 
 // Phase is what a replica is doing.

@@ -59,7 +59,7 @@ func (v Vault) find(id string) (key, error) {
 		err = errors.New(string(v.KeyFile) + " holds only other keys")
 	}
 	return key{}, ebb.Errorf(ebb.FailedPrecondition, "secrets are encrypted under the key %s, which this controller lacks: %v. "+
-		"Put the key file from another controller or a backup there; no restart is needed", id, err)
+		"Put the key file from another controller or a backup there, which takes no restart. If it is lost, see `ebb admin secret-key rotate --help`", id, err)
 }
 
 // Put sets a secret's value.
@@ -143,4 +143,16 @@ func Sweep(tx *store.Tx, prefix ebb.Name) error {
 		}
 	}
 	return nil
+}
+
+// PrivateRepository reports whether an image repository has ever been pulled from with a secret, as it is about to be if pulling is set.
+func (v Vault) PrivateRepository(ctx context.Context, repository string, pulling bool) (bool, error) {
+	known, err := store.View(ctx, v.Store, func(tx *store.Tx) (bool, error) {
+		_, found, err := store.PrivateRepositories.Find(tx, ebb.Name(repository))
+		return found, err
+	})
+	if err != nil || known || !pulling {
+		return known, err
+	}
+	return true, v.Store.Write(ctx, func(tx *store.Tx) error { return store.PrivateRepositories.Put(tx, ebb.Name(repository), struct{}{}) })
 }

@@ -6,6 +6,8 @@ import "github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 var (
 	Secrets       = Table[ebb.Secret]{"secrets", "secret"} // never with a value
 	SealedSecrets = Table[SealedSecret]{"sealed_secrets", "value of secret"}
+	// PrivateRepositories are those from which a cluster has been asked to pull with a secret.
+	PrivateRepositories = Table[struct{}]{"private_repositories", "image repository"}
 )
 
 // SealedSecret is a secret's value, encrypted under the key that SecretKeyID names.

@@ -42,3 +42,8 @@ list "ebb_quota" "all" {
   provider = ebb
   limit    = 1000
 }
+
+list "ebb_secret" "all" {
+  provider = ebb
+  limit    = 1000
+}

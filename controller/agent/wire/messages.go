@@ -27,7 +27,7 @@ const BinaryPath = "/ebb"
 // What an agent serves, beside CONNECT with a replica's ID as the host. A call that changes what runs answers with
 // a report, so that the controller never acts on an older one.
 var (
-	Launch     = Method[pool.Spec, Launched]("/launch")
+	Launch     = Method[LaunchOrder, Launched]("/launch")
 	Stop       = Method[Order, Report]("/stop")
 	Release    = Method[Order, Report]("/release")
 	Sample     = Method[Order, pool.Sample]("/sample")
@@ -62,6 +62,12 @@ type Report struct {
 	Machine  local.Snapshot         `json:"machine"` // may lag a moment behind Replicas
 	// Closing means that the agent is about to exit, so its tunnels should carry no further request.
 	Closing bool `json:"closing,omitempty"`
+}
+
+// LaunchOrder is the one place where a spec travels with its secrets.
+type LaunchOrder struct {
+	pool.Spec
+	Secrets ebb.SecretValues `json:"secrets,omitempty"`
 }
 
 // Launched is the answer to Launch.

@@ -47,7 +47,9 @@ type Config struct {
 	Search []ebb.ComputeEnginePool
 
 	Fleet Fleet
-	Log   *slog.Logger
+	// Secrets gives a model's when its VM has joined, which may be hours and a restart after the launch.
+	Secrets func(context.Context, ebb.ModelVersion) (ebb.SecretValues, error)
+	Log     *slog.Logger
 	// Tick is how often each VM is looked at. Back-offs and sweeps are multiples of it. Zero is 15 s.
 	Tick time.Duration
 	// Transport, if set, carries every call to the Compute API, and no credentials are looked for.

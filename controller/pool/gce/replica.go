@@ -136,7 +136,7 @@ func (r *replica) join(life context.Context) error {
 	}
 
 	for {
-		err := r.cfg.Fleet.LaunchOn(life, rec.VM.Name, r.snapshot().Spec)
+		err := r.handOver(life, rec.VM.Name)
 		switch {
 		case err == nil:
 			r.note(func(rec *record) { rec.Launched = true })
@@ -154,6 +154,16 @@ func (r *replica) join(life context.Context) error {
 			return cmp.Or(context.Cause(life), fmt.Errorf("its VM's agent joined, but did not take it: %w", err))
 		}
 	}
+}
+
+func (r *replica) handOver(ctx context.Context, host string) (err error) {
+	spec := r.snapshot().Spec
+	if spec.Version.Container.Secrets != nil {
+		if spec.Secrets, err = r.cfg.Secrets(ctx, spec.Version); err != nil {
+			return err
+		}
+	}
+	return r.cfg.Fleet.LaunchOn(ctx, host, spec)
 }
 
 // bury stops what is left of the replica, saves its last words and reports its exit.

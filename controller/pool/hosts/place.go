@@ -152,7 +152,7 @@ func (f *Fleet) offer(ctx context.Context, r *replica, h *host, spec pool.Spec) 
 	var answer wire.Launched
 	err := f.save(h)
 	if err == nil {
-		answer, err = call(ctx, l, callTimeout, wire.Launch, spec)
+		answer, err = call(ctx, l, callTimeout, wire.Launch, wire.LaunchOrder{Spec: spec, Secrets: spec.Secrets})
 	}
 
 	f.mu.Lock()

@@ -36,7 +36,7 @@ const (
 // scheme has the core group alone. The usual clientset registers every group when the program starts.
 var scheme = sync.OnceValue(func() *runtime.Scheme {
 	s := runtime.NewScheme()
-	s.AddKnownTypes(core.SchemeGroupVersion, &core.Pod{}, &core.PodList{}, &core.PodLogOptions{}, &core.Event{}, &core.EventList{})
+	s.AddKnownTypes(core.SchemeGroupVersion, &core.Pod{}, &core.PodList{}, &core.PodLogOptions{}, &core.Event{}, &core.EventList{}, &core.Secret{})
 	meta.AddToGroupVersion(s, core.SchemeGroupVersion)
 	return s
 })
@@ -86,13 +86,18 @@ func restConfig(c ebb.Cluster) (*rest.Config, error) {
 	return cfg, nil
 }
 
-// call makes a request about Pods. The wait for its turn does not count toward its timeout.
+// call makes a request about Pods.
 func (c client) call(ctx context.Context, r *rest.Request) ([]byte, error) {
+	return c.send(ctx, r.Resource("pods"))
+}
+
+// send makes a request. The wait for its turn does not count toward its timeout.
+func (c client) send(ctx context.Context, r *rest.Request) ([]byte, error) {
 	if err := c.slots.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	defer c.slots.Release(1)
-	result := r.Namespace(c.namespace).Resource("pods").Timeout(patience).Do(ctx)
+	result := r.Namespace(c.namespace).Timeout(patience).Do(ctx)
 	body, _ := result.Raw() // Error has the server's own words
 	return body, result.Error()
 }

@@ -112,14 +112,18 @@ func (p *Pool) Launch(ctx context.Context, spec pool.Spec) error {
 	if err != nil {
 		return pool.Unfit("%v", err)
 	}
+	secret, err := addSecrets(pod, spec)
+	if err != nil {
+		return pool.Unfit("%v", err)
+	}
 	r, err := p.reserve(spec)
 	if r == nil {
 		return err
 	}
 	unsure := false
 	if err = r.cluster.sync(ctx); err == nil {
-		if err = r.cluster.client.create(ctx, pod); err != nil {
-			unsure, err = mayHaveWorked(err), refusal(err)
+		if unsure, err = r.cluster.client.createWith(ctx, pod, secret); err != nil {
+			err = refusal(err)
 		}
 	}
 	if err != nil {

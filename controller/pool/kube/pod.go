@@ -179,7 +179,9 @@ func (p plan) storageURI() string {
 }
 
 func (p plan) server() (core.Container, error) {
-	env, err := p.model.Environ(ebb.Placed{Deployment: p.Deployment, Machine: p.Machine, Port: p.terms.Port, StorageURI: p.storageURI()})
+	env, err := p.model.Environ(ebb.Placed{
+		Deployment: p.Deployment, Machine: p.Machine, Port: p.terms.Port, StorageURI: p.storageURI(), SecretsDir: docker.SecretsDir,
+	})
 	if err != nil {
 		return core.Container{}, err
 	}

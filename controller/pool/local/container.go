@@ -39,7 +39,10 @@ func (c container) fetch(ctx context.Context, progress func(string)) error {
 	if err != nil {
 		return err
 	}
-	return api.Ensure(ctx, c.model().Image, progress)
+	if err := api.EnsureNetwork(ctx); err != nil {
+		return err
+	}
+	return c.engine.images.ensure(ctx, api, c.model().Image, c.place.Spec.Secrets.Credential(c.secretUses().ImagePull), progress)
 }
 
 // artifactTarget returns where the container sees its artifact. A file keeps its name, by which servers tell its format.
@@ -62,10 +65,13 @@ func (c container) job() (supervisor.Job, error) {
 	spec := docker.Spec{
 		Host: api.Host(), Name: c.name(), Owner: c.engine.owner, Image: model.Image, Port: model.ImagePort(), HostPort: c.place.Port,
 		CPUs: c.cores(), MemoryMB: int64(machine.MemoryGB * 1024), SharedMemoryMB: int64(model.SharedMemorySizeMB), GPUs: c.place.GPUs,
-		Artifact: c.artifactPath(), ArtifactTarget: c.artifactTarget(),
+		Artifact: c.artifactPath(), ArtifactTarget: c.artifactTarget(), CloudIdentity: c.place.Spec.Settings.GrantsCloudIdentity(),
+	}
+	if len(c.secretUses().Files) > 0 {
+		spec.Secrets = c.folder.SecretsDir()
 	}
 	_, nameErr := docker.ImageName(model.Image)
-	env, envErr := c.declared(spec.Port, spec.ArtifactTarget)
+	env, envErr := c.declared(spec.Port, spec.ArtifactTarget, docker.SecretsDir)
 	if spec.Command, err = env.ExpandAll(model.Command); err == nil {
 		spec.Args, err = env.ExpandAll(model.Args)
 	}
@@ -116,7 +122,7 @@ func (c container) exec(ctx context.Context, command []string) error {
 	if err != nil {
 		return err
 	}
-	env, err := c.declared(c.model().ImagePort(), c.artifactTarget())
+	env, err := c.declared(c.model().ImagePort(), c.artifactTarget(), docker.SecretsDir)
 	if err == nil {
 		command, err = env.ExpandAll(command)
 	}

@@ -37,12 +37,16 @@ type engine struct {
 	owner     string
 	saveOwner func() error
 	used      atomic.Bool
+	images    *privateImages
 }
 
 func openEngine(cfg Config) (*engine, error) {
 	e := &engine{connect: sync.OnceValues(func() (*docker.Engine, error) { return docker.Connect(cfg.DockerHost) })}
 	dir, err := filepath.EvalSymlinks(cfg.Dir)
 	if err != nil {
+		return nil, err
+	}
+	if e.images, err = openPrivateImages(dir); err != nil {
 		return nil, err
 	}
 	file := filepath.Join(dir, ownerFile)

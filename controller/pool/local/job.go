@@ -29,7 +29,7 @@ func (r *replica) job() (supervisor.Job, error) {
 	if err != nil {
 		return job, pool.Unfit("%v", err)
 	}
-	job.Deadline = r.place.Spec.Deadline
+	job.Deadline, job.Secrets = r.place.Spec.Deadline, r.secrets()
 	return job, nil
 }
 
@@ -60,10 +60,10 @@ func (r *replica) artifact() ebb.Artifact {
 	return a
 }
 
-// declared returns the variables that $(VAR) can name, for a server that sees this port and this artifact path.
-func (r *replica) declared(port int, artifactPath string) (ebb.Env, error) {
+// declared returns the variables that $(VAR) can name, for a server that sees this port and these paths.
+func (r *replica) declared(port int, artifactPath, secretsDir string) (ebb.Env, error) {
 	spec := r.place.Spec
 	return spec.Version.Container.Environ(ebb.Placed{
-		Deployment: spec.Deployment, Machine: spec.Machine, Port: port, StorageURI: cmp.Or(artifactPath, r.artifact().URI),
+		Deployment: spec.Deployment, Machine: spec.Machine, Port: port, StorageURI: cmp.Or(artifactPath, r.artifact().URI), SecretsDir: secretsDir,
 	})
 }

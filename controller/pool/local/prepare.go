@@ -56,6 +56,9 @@ func (h *Host) begin(r *replica) {
 
 // fetch gets the image and the artifact at the same time.
 func (h *Host) fetch(ctx context.Context, r *replica) (got fetched, err error) {
+	if r.lacksSecrets() {
+		return got, errSecretsLost
+	}
 	var mu sync.Mutex
 	var pulling, downloading string
 	progress := func(of *string) func(string) {
@@ -77,7 +80,9 @@ func (h *Host) fetch(ctx context.Context, r *replica) (got fetched, err error) {
 		defer progress(&downloading)("")
 		a, err := spec.Version.ArtifactIn(spec.Pool)
 		if err == nil && a.Downloaded() {
-			got.Artifact, err = h.cache.Acquire(ctx, artifact.Request{Holder: r.id, Version: spec.Version.Name, Artifact: a, Progress: progress(&downloading)})
+			got.Artifact, err = h.cache.Acquire(ctx, artifact.Request{
+				Holder: r.id, Version: spec.Version.Name, Artifact: a, Key: spec.Secrets.Credential(r.secretUses().Download), Progress: progress(&downloading),
+			})
 		}
 		return err
 	})

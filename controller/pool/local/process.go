@@ -42,7 +42,7 @@ func (r process) marker() ebb.EnvVar {
 // environ returns the variables that $(VAR) can name, and the whole environment. Nothing else of the controller's
 // is passed on: it may hold tokens and cloud credentials.
 func (r process) environ() (declared, whole ebb.Env, err error) {
-	declared, err = r.declared(r.place.Port, r.artifactPath())
+	declared, err = r.declared(r.place.Port, r.artifactPath(), r.folder.SecretsDir())
 	base := ebb.Env{
 		{Name: "PATH", Value: os.Getenv("PATH")}, {Name: "HOME", Value: r.folder.Home()}, r.marker(),
 		{Name: gpu.VisibleDevices, Value: strings.Join(r.place.GPUs, ",")}, // empty hides them all, and unset would not

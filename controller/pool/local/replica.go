@@ -154,7 +154,7 @@ func (h *Host) watch(r *replica, ended <-chan struct{}) {
 
 // bury reports the exit of a replica whose supervisor has ended, once nothing of it is left to hold a GPU.
 func (h *Host) bury(r *replica, verdict error, justDied bool) {
-	if err := r.runner.sweep(h.ctx, justDied); err != nil {
+	if err := errors.Join(r.runner.sweep(h.ctx, justDied), r.folder.EraseSecrets()); err != nil {
 		h.cfg.Log.Warn("cannot make sure that nothing of a replica is left", "replica", r.id, "error", err)
 	}
 	exit := r.folder.Exit()

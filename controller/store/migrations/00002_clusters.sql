@@ -10,4 +10,5 @@ CREATE TABLE lease (epoch BIGINT PRIMARY KEY, holder TEXT NOT NULL, url TEXT NOT
 INSERT INTO lease VALUES (0, '', '', 0);
 
 CREATE TABLE secrets (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE private_repositories (name TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE sealed_secrets (name TEXT PRIMARY KEY, body TEXT NOT NULL);

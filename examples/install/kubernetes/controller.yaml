@@ -40,7 +40,7 @@ spec:
       containers:
         - name: ebb
           image: ebb
-          args: [serve, --data-dir=/data, "--listen=:8470", --behind-tls-proxy, --shutdown-delay=5s, "--peer-url=http://$(POD_IP):8470"]
+          args: [serve, --data-dir=/data, --secret-key-file=/keys/secret-key, "--listen=:8470", --behind-tls-proxy, --shutdown-delay=5s, "--peer-url=http://$(POD_IP):8470"]
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: EBB_DATABASE_URL, valueFrom: {secretKeyRef: {name: ebb, key: database-url}}}
@@ -55,5 +55,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          volumeMounts: [{name: data, mountPath: /data}]
-      volumes: [{name: data, emptyDir: {}}]
+          volumeMounts: [{name: data, mountPath: /data}, {name: keys, mountPath: /keys, readOnly: true}]
+      volumes:
+        - {name: data, emptyDir: {}}
+        - {name: keys, secret: {secretName: ebb, items: [{key: secret-key, path: secret-key}]}}

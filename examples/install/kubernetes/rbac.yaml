@@ -8,10 +8,13 @@ metadata: {name: ebb-controller, namespace: ebb-models}
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, create, delete, patch] # patch brings a flex-start deadline forward
+    verbs: [list, watch, create, delete, patch] # patch lets a Pod start once it has its Secret, and brings a deadline forward
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets] # a Pod's own, which the cluster deletes with it
+    verbs: [create]
   - apiGroups: [""]
     resources: [events] # why a probe fails, or a volume does not mount
     verbs: [list, watch]

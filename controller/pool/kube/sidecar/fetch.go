@@ -20,6 +20,10 @@ const (
 	ExitHopeless = 3
 	// FailurePrefix starts the last line of a fetch that failed.
 	FailurePrefix = "failed: "
+
+	// SecretNameVariable and SecretVariable give a fetch the name and the value of its model's secret, if it has one.
+	SecretNameVariable = "EBB_DOWNLOAD_SECRET_NAME"
+	SecretVariable     = "EBB_DOWNLOAD_SECRET"
 )
 
 // Target returns where in FilesDir an artifact is put. A Pod's command is fixed before anyone knows whether the URI
@@ -37,7 +41,8 @@ func Fetch(ctx context.Context, dir string, a ebb.Artifact, progress func(string
 	if err != nil {
 		return err
 	}
-	fetched, err := cache.Acquire(ctx, artifact.Request{Artifact: a, Progress: progress})
+	key := ebb.Credential{Secret: ebb.Name(os.Getenv(SecretNameVariable)), Value: ebb.Confidential(os.Getenv(SecretVariable))}
+	fetched, err := cache.Acquire(ctx, artifact.Request{Artifact: a, Key: key, Progress: progress})
 	if err != nil {
 		return err
 	}

@@ -23,8 +23,11 @@ const (
 	reconnectPeriod = 250 * time.Millisecond
 )
 
-// ArtifactDir is where a container finds its model's files.
-const ArtifactDir = "/mnt/models"
+// Where a container finds its model's files, and its secret ones.
+const (
+	ArtifactDir = "/mnt/models"
+	SecretsDir  = "/mnt/secrets"
+)
 
 // Spec describes a container.
 type Spec struct {
@@ -39,6 +42,8 @@ type Spec struct {
 
 	Port     int `json:"port"`
 	HostPort int `json:"host_port"` // on loopback
+	// CloudIdentity leaves the way to the host's metadata service open.
+	CloudIdentity bool `json:"cloud_identity,omitempty"`
 
 	CPUs           float64  `json:"cpus"`
 	MemoryMB       int64    `json:"memory_mb"`
@@ -48,6 +53,8 @@ type Spec struct {
 	// Artifact is a file or folder of the host's, which is mounted read-only at ArtifactTarget.
 	Artifact       string `json:"artifact,omitempty"`
 	ArtifactTarget string `json:"artifact_target,omitempty"`
+	// Secrets is a folder of the host's, which is mounted read-only at SecretsDir.
+	Secrets string `json:"secrets,omitempty"`
 }
 
 func (s Spec) options() client.ContainerCreateOptions {
@@ -56,6 +63,8 @@ func (s Spec) options() client.ContainerCreateOptions {
 		PortBindings: network.PortMap{port: {{HostIP: netip.AddrFrom4([4]byte{127, 0, 0, 1}), HostPort: strconv.Itoa(s.HostPort)}}},
 		LogConfig:    container.LogConfig{Type: "none"}, // Start's caller keeps the output, within its own bounds
 		SecurityOpt:  []string{"no-new-privileges"},
+		NetworkMode:  Network,
+		CapDrop:      []string{"NET_RAW"}, // with which it could send packets past its routes, to the host's loopback too
 		ShmSize:      s.SharedMemoryMB << 20,
 		Resources: container.Resources{
 			CPUPeriod: cpuPeriod, CPUQuota: int64(s.CPUs * cpuPeriod),
@@ -68,7 +77,10 @@ func (s Spec) options() client.ContainerCreateOptions {
 	if s.Artifact != "" {
 		host.Mounts = []mount.Mount{{Type: mount.TypeBind, Source: s.Artifact, Target: s.ArtifactTarget, ReadOnly: true}}
 	}
-	return client.ContainerCreateOptions{Name: s.Name, HostConfig: host, Config: &container.Config{
+	if s.Secrets != "" {
+		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: s.Secrets, Target: SecretsDir, ReadOnly: true})
+	}
+	return client.ContainerCreateOptions{Name: s.Name, HostConfig: host, NetworkingConfig: s.networking(), Config: &container.Config{
 		Image: s.Image, Entrypoint: s.Command, Cmd: s.Args, Env: s.Env,
 		ExposedPorts: network.PortSet{port: {}}, Labels: map[string]string{ownerLabel: s.Owner},
 	}}
@@ -82,7 +94,7 @@ type Container struct {
 	output client.ContainerAttachResult
 }
 
-// Start creates and starts a container, whose output Wait copies to log. The caller removes it, after an error too.
+// Start creates and starts a container on Network, whose output Wait copies to log. The caller removes it, after an error too.
 func (e *Engine) Start(ctx context.Context, spec Spec, log io.Writer) (*Container, error) {
 	c := &Container{engine: e, spec: spec, log: log}
 	_, err := e.api.ContainerCreate(ctx, spec.options())

@@ -14,6 +14,8 @@ import (
 	"github.com/moby/moby/api/pkg/authconfig"
 	"github.com/moby/moby/api/types/registry"
 	"github.com/moby/moby/client"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 const progressPeriod = 2 * time.Second
@@ -27,42 +29,72 @@ func ImageName(image string) (string, error) {
 	return reference.FamiliarString(ref), nil
 }
 
+// Repository returns an image's name in full, without its tag or digest. It is empty for what is not a name.
+func Repository(image string) string {
+	ref, err := reference.ParseNormalizedNamed(image)
+	if err != nil {
+		return ""
+	}
+	return ref.Name()
+}
+
 // Images returns the tags and digests of the images that the engine has, in order.
 func (e *Engine) Images(ctx context.Context) (names []string, err error) {
 	list, err := e.api.ImageList(ctx, client.ImageListOptions{})
 	for _, image := range list.Items {
-		for _, tag := range slices.Concat(image.RepoTags, image.RepoDigests) {
-			if usual, err := ImageName(tag); err == nil { // not "<none>"
-				names = append(names, usual)
-			}
-		}
+		names = append(names, usualNames(image.RepoTags, image.RepoDigests)...)
 	}
 	slices.Sort(names)
 	return slices.Compact(names), err
 }
 
-// Ensure pulls an image unless the engine has it, and tells progress how far that is, in words.
-// The engine itself lets callers share the download of a layer.
-func (e *Engine) Ensure(ctx context.Context, image string, progress func(string)) error {
-	_, err := e.api.ImageInspect(ctx, image)
-	if errdefs.IsNotFound(err) {
-		progress("pulling " + image)
-		err = e.pull(ctx, image, progress)
+func usualNames(tags, digests []string) (names []string) {
+	for _, tag := range slices.Concat(tags, digests) {
+		if usual, err := ImageName(tag); err == nil { // not "<none>"
+			names = append(names, usual)
+		}
 	}
-	switch {
-	case err == nil:
-		return nil
-	case errdefs.IsNotFound(err), errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err),
-		mentions(err, "manifest unknown", "no matching manifest", "unauthorized:", "denied:", "no basic auth credentials"):
-		return hopeless{fmt.Errorf("cannot pull %s: %w. Check the name, and `docker login` as the user that runs ebb", image, err)}
-	}
-	return fmt.Errorf("cannot pull %s: %w", image, err)
+	return names
 }
 
-func (e *Engine) pull(ctx context.Context, image string, progress func(string)) error {
-	login, err := credentials(ctx, image)
+// Image is one that the engine has.
+type Image struct {
+	ID    string
+	Names []string // its tags and digests, as ImageName spells them
+}
+
+// Inspect returns the zero Image if the engine has no such image.
+func (e *Engine) Inspect(ctx context.Context, image string) (Image, error) {
+	found, err := e.api.ImageInspect(ctx, image)
+	if err != nil && !errdefs.IsNotFound(err) {
+		return Image{}, fmt.Errorf("look for %s: %w", image, err)
+	}
+	return Image{found.ID, usualNames(found.RepoTags, found.RepoDigests)}, nil
+}
+
+// Pull pulls an image, and tells progress how far that is, in words. The engine itself lets callers share the
+// download of a layer.
+func (e *Engine) Pull(ctx context.Context, image string, login ebb.Credential, progress func(string)) error {
+	progress("pulling " + image)
+	advice := "`docker login` as the user that runs ebb, or set container.secrets.image_pull"
+	if login.Secret != "" {
+		advice = fmt.Sprintf("the secret %q", login.Secret.ID())
+	}
+	switch err := e.pull(ctx, image, login, progress); {
+	case err == nil, IsHopeless(err):
+		return err
+	case errdefs.IsNotFound(err), errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err),
+		mentions(err, "manifest unknown", "no matching manifest", "unauthorized:", "401 unauthorized", "denied:", "no basic auth credentials"):
+		return hopeless{fmt.Errorf("cannot pull %s: %w. Check the name, and %s", image, err, advice)}
+	default:
+		return fmt.Errorf("cannot pull %s: %w", image, err)
+	}
+}
+
+func (e *Engine) pull(ctx context.Context, image string, with ebb.Credential, progress func(string)) error {
+	login, err := credentials(ctx, image, with)
 	if err != nil {
-		return fmt.Errorf("read the host's Docker credentials: %w", err)
+		return err
 	}
 	stream, err := e.api.ImagePull(ctx, image, client.ImagePullOptions{RegistryAuth: login})
 	if err != nil {
@@ -90,8 +122,32 @@ func (e *Engine) pull(ctx context.Context, image string, progress func(string)) 
 	return ctx.Err()
 }
 
-// credentials reads what `docker login` saved for an image's registry, or asks its credential helper.
-func credentials(ctx context.Context, image string) (string, error) {
+// Login returns the user and password in a secret for an image pull, or an error that IsHopeless.
+func Login(c ebb.Credential) (registry.AuthConfig, error) {
+	user, password, ok := c.Value.Login()
+	if !ok {
+		return registry.AuthConfig{}, hopeless{fmt.Errorf("secret %s does not have the form USER:PASSWORD, which an image pull needs", c.Secret)}
+	}
+	return registry.AuthConfig{Username: user, Password: password}, nil
+}
+
+func credentials(ctx context.Context, image string, c ebb.Credential) (string, error) {
+	if c.Secret == "" {
+		login, err := hostCredentials(ctx, image)
+		if err != nil {
+			return "", fmt.Errorf("read the host's Docker credentials: %w", err)
+		}
+		return login, nil
+	}
+	login, err := Login(c)
+	if err != nil {
+		return "", err
+	}
+	return authconfig.Encode(login)
+}
+
+// hostCredentials reads what `docker login` saved for an image's registry, or asks its credential helper.
+func hostCredentials(ctx context.Context, image string) (string, error) {
 	ref, err := name.ParseReference(image)
 	if err != nil {
 		return "", nil //nolint:nilerr // this parser is stricter than the engine, which gets the last word

@@ -31,7 +31,9 @@ func (f Folder) runContainer(job Job, signals <-chan os.Signal) Exit {
 
 	starting, cancel := context.WithTimeout(context.Background(), startPatience)
 	defer cancel()
-	container, err := engine.Start(starting, *job.Container, newLog(f))
+	log := newRedactor(newLog(f), job.Secrets)
+	defer log.flush(0)
+	container, err := engine.Start(starting, *job.Container, log)
 	if err == nil {
 		err = os.WriteFile(f.Path(startedFile), nil, 0o600)
 	}

@@ -1,6 +1,8 @@
 package supervisor
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,6 +26,7 @@ func (f Folder) Start(command []string, job Job) (*exec.Cmd, error) {
 	if err := os.MkdirAll(f.Home(), 0o700); err != nil {
 		return nil, err
 	}
+	job.HasSecrets = len(job.Secrets.Env)+len(job.Secrets.Files) > 0
 	if err := Save(f, jobFile, job); err != nil {
 		return nil, err
 	}
@@ -43,6 +46,10 @@ func (f Folder) Start(command []string, job Job) (*exec.Cmd, error) {
 		Dir:         "/",
 		ExtraFiles:  []*os.File{lock},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // out of reach of the controller's terminal
+	}
+	if job.HasSecrets {
+		secrets, _ := json.Marshal(job.Secrets) // strings always encode
+		cmd.Stdin = bytes.NewReader(secrets)
 	}
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("start supervisor: %w", err)

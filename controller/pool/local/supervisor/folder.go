@@ -41,6 +41,9 @@ type Job struct {
 	// Container is run instead, if it is set.
 	Container *docker.Spec `json:"container,omitempty"`
 	Deadline  time.Time    `json:"deadline,omitzero"` // zero is never
+
+	Secrets    Secrets `json:"-"`
+	HasSecrets bool    `json:"has_secrets,omitempty"` // set by Start
 }
 
 // Exit is how a job ended.

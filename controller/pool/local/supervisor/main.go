@@ -31,7 +31,8 @@ func Main(f Folder) error {
 	if err := errors.Join(adoptOrphans(), f.announce(), f.bearWitness()); err != nil {
 		return err
 	}
-	job, err := f.Job()
+	defer f.EraseSecrets() //nolint:errcheck // the controller tries too
+	job, err := f.receive(os.Stdin)
 	if err != nil {
 		return err
 	}
@@ -61,7 +62,9 @@ func (f Folder) runProcess(job Job, signals <-chan os.Signal) Exit {
 	logged := make(chan struct{})
 	go func() {
 		defer close(logged)
-		_, _ = io.Copy(newLog(f), output) // the log never fails, and the pipe ends when the job does
+		log := newRedactor(newLog(f), job.Secrets)
+		defer log.flush(0)
+		_, _ = io.Copy(log, output) // the log never fails, and the pipe ends when the job does
 	}()
 
 	leader := cmd.Process.Pid

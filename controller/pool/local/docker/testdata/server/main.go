@@ -62,6 +62,7 @@ func main() {
 	http.HandleFunc("GET /write", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, os.WriteFile(r.FormValue("file"), nil, 0o600))
 	})
+	http.HandleFunc("GET /dial", dial)
 	var metrics atomic.Value
 	http.HandleFunc("GET /export", func(_ http.ResponseWriter, r *http.Request) { metrics.Store(r.FormValue("page")) })
 	http.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, cmp.Or(metrics.Load(), "")) })

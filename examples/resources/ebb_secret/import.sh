@@ -1,0 +1,1 @@
+terraform import ebb_secret.hf projects/default/secrets/hugging-face
