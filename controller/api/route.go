@@ -64,6 +64,7 @@ type call struct {
 	mask    ebb.Mask
 	timeout ebb.Duration
 	wait    ebb.Duration
+	span    ebb.Duration
 	lines   int
 	period  string
 	force   bool

@@ -204,7 +204,9 @@ func (b *backend) leave(c *call, err error) {
 		b.counts.ServiceSeconds += (b.lastSeen.Sub(c.visit.entered) - c.visit.waited).Seconds()
 	}
 	if !errors.Is(err, errMoved) {
-		b.meters.observe(status, b.lastSeen.Sub(c.arrived))
+		took := b.lastSeen.Sub(c.arrived)
+		b.meters.observe(status, took)
+		b.counts.Replies.count(status, c.visit, took)
 	}
 }
 

@@ -12,10 +12,11 @@ type Demand struct {
 	Served         uint64  // ever: those that had a slot on a replica, and have ended
 	ServiceSeconds float64 // how long those had their slots, in all
 	Misses         uint64  // ever: those that waited longer than MaxWait for a slot, or were refused one
+	Replies        Replies
 
 	Open   int           // in flight or held now
 	Queued int           // those of the open ones that wait for a slot
-	Idle   time.Duration // since a request last arrived or ended
+	Idle   time.Duration // Since a request last arrived or ended
 
 	// Unknown means that a gateway's report is missing, so that the counts may be too low.
 	Unknown bool
@@ -27,15 +28,17 @@ func (d Demand) Plus(other Demand) Demand {
 	d.Served += other.Served
 	d.ServiceSeconds += other.ServiceSeconds
 	d.Misses += other.Misses
+	d.Replies.add(&other.Replies)
 	return d
 }
 
 // since returns d with its cumulative counts taken from an earlier time on.
-func (d Demand) since(earlier Demand) Demand {
+func (d Demand) Since(earlier Demand) Demand {
 	d.Arrivals -= earlier.Arrivals
 	d.Served -= earlier.Served
 	d.ServiceSeconds -= earlier.ServiceSeconds
 	d.Misses -= earlier.Misses
+	d.Replies.subtract(&earlier.Replies)
 	return d
 }
 

@@ -34,7 +34,8 @@ func TestHeldRequestsWakeCountAndAreServedInOrder(t *testing.T) {
 			(<-r).want(t, http.StatusOK)
 			equal(t, "the next to be served", w.visits()[i].body, strconv.Itoa(i))
 		}
-		equal(t, "demand", w.Demand(first), gateway.Demand{Arrivals: 20, Served: 20, ServiceSeconds: 100, Misses: 20})
+		got := w.Demand(first)
+		equal(t, "demand", got, gateway.Demand{Arrivals: 20, Served: 20, ServiceSeconds: 100, Misses: 20, Replies: got.Replies})
 	})
 }
 
@@ -50,7 +51,12 @@ func TestAMissIsALongWaitOrARefusal(t *testing.T) {
 			(<-r).want(t, http.StatusOK)
 		}
 		pass(0)
-		equal(t, "demand", w.Demand(first), gateway.Demand{Arrivals: 5, Served: 3, ServiceSeconds: 6, Misses: 2})
+		replies := gateway.Replies{Refused: 1}
+		for _, waited := range []time.Duration{0, 2 * time.Second, 4 * time.Second} {
+			replies.Wait.Add(waited)
+			replies.Latency.Add(waited + 2*time.Second)
+		}
+		equal(t, "demand", w.Demand(first), gateway.Demand{Arrivals: 5, Served: 3, ServiceSeconds: 6, Misses: 2, Replies: replies})
 	})
 }
 

@@ -50,7 +50,7 @@ func (b *backend) takeUse(evenUnchanged bool) (Use, bool) {
 	if !b.touched && !evenUnchanged {
 		return Use{}, false
 	}
-	use := Use{Demand: b.counts.since(b.taken), Wanted: b.wanted, InFlight: map[string]int{}, Slots: map[string]int{}}
+	use := Use{Demand: b.counts.Since(b.taken), Wanted: b.wanted, InFlight: map[string]int{}, Slots: map[string]int{}}
 	use.Demand.Queued = b.queue.Len()
 	for id, s := range b.servers {
 		if s.inFlight > 0 {

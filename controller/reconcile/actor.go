@@ -4,14 +4,16 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/history"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/scaling"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// actor reconciles one deployment. Only its own goroutine touches the fields below the channels.
+// actor reconciles one deployment. Only its own goroutine touches the fields from deployment on.
 type actor struct {
 	name   ebb.Name
 	parent *Reconciler
@@ -27,12 +29,16 @@ type actor struct {
 	quotaFreed chan struct{}
 	started    chan struct{} // closed after the first step
 
+	history *history.Recorder
+	shown   atomic.Pointer[glimpse]
+
 	deployment ebb.Deployment
 	stale      bool // deployment must be read again
 	gone       bool // its record is deleted
 	replicas   []*replica
 	scaler     *scaling.Scaler // nil until the first load
 	decisions  []ebb.Decision  // not stored yet
+	standing   ebb.Decision    // the latest, whether or not it changed anything
 	obstacles  obstacles
 	sampling   sampling
 	progress   progress
@@ -49,6 +55,7 @@ func newActor(r *Reconciler, name ebb.Name) *actor {
 		name: name, parent: r, cfg: &r.cfg, log: r.cfg.Log.With("deployment", name), stale: true,
 		events: make(chan func(), 16), started: make(chan struct{}),
 		changed: make(chan struct{}, 1), placeFreed: make(chan struct{}, 1), quotaFreed: make(chan struct{}, 1),
+		history: history.New(r.cfg.Tick, r.cfg.Gateway.Demand(name)),
 	}
 }
 
@@ -86,6 +93,7 @@ func (a *actor) run() {
 		case <-a.quotaFreed:
 			a.obstacles.retryQuota()
 		case <-tick:
+			a.remember()
 			a.sample()
 		case <-a.seconds():
 			if !a.measure() {
@@ -100,6 +108,7 @@ func (a *actor) run() {
 
 // attempt takes a step, and returns how long to wait for the next if no event comes first.
 func (a *actor) attempt() time.Duration {
+	defer a.show()
 	now, began := a.cfg.Now(), time.Now()
 	err := a.step(now)
 	if a.parent.metrics.stepped(began, err); err != nil {

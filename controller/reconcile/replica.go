@@ -110,11 +110,7 @@ func (a *actor) observe(r *replica, status pool.Status, log []string) {
 	switch status.Phase {
 	case pool.Ready:
 		if before == pool.Starting {
-			a.lastStart = ebb.StartTimes{
-				Host:  between(r.CreateTime, status.HostTime),
-				Image: between(status.HostTime, status.ImageTime),
-				Load:  between(status.ImageTime, status.ReadyTime),
-			}
+			a.lastStart = startTimes(r.CreateTime, status)
 			if a.current(r) {
 				a.obstacles.failedStarts = 0
 			}

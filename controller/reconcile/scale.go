@@ -71,6 +71,7 @@ func (a *actor) sample() {
 		a.post(func() {
 			a.sampling.busy = false
 			a.scaler.Observe(a.cfg.Now(), readings[:scaled])
+			a.history.Observe(signalsOf(readings, scaled))
 			a.parent.metrics.setSignals(a.name, readings, scaled)
 		})
 	})
@@ -126,6 +127,7 @@ func (a *actor) decide(now time.Time) int {
 	}
 	a.scaler.SetStartTime(a.lastStart.Total())
 	decision := a.scaler.Decide(now, a.scaling(), a.traffic(now))
+	a.standing = decision
 	if decision.From != decision.To {
 		a.record(decision)
 	}

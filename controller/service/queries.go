@@ -58,21 +58,30 @@ func (s *Service) Logs(ctx context.Context, deployment ebb.Name, lines int) (ebb
 // Usage returns a project's running time on the days that start with period, such as "2027-01". Replicas that
 // still run count up to now.
 func (s *Service) Usage(ctx context.Context, project ebb.Name, period string) (ebb.Page[ebb.Usage], error) {
-	prefix := ebb.UsagePrefix(project.ID()) + ebb.Name(period)
+	return s.usage(ctx, project, ebb.UsagePrefix(project.ID())+ebb.Name(period))
+}
+
+// usage returns the running time whose name has one of the prefixes, with that of the replicas that owner has now.
+func (s *Service) usage(ctx context.Context, owner ebb.Name, prefixes ...ebb.Name) (ebb.Page[ebb.Usage], error) {
 	days := map[ebb.Name]ebb.Usage{}
 	err := s.Store.Read(ctx, func(tx *store.Tx) error {
-		usage, err := store.Usage.List(tx, prefix)
-		if err != nil {
-			return err
+		var usage []ebb.Usage
+		for _, prefix := range prefixes {
+			booked, err := store.Usage.List(tx, prefix)
+			if err != nil {
+				return err
+			}
+			usage = append(usage, booked...)
 		}
-		replicas, err := store.Replicas.List(tx, project+"/")
+		replicas, err := store.Replicas.List(tx, owner+"/")
 		for _, r := range replicas {
 			if r.Stage != ebb.Stopped {
 				usage = append(usage, r.Usage(s.Now())...)
 			}
 		}
 		for _, u := range usage {
-			if name := u.Name(); strings.HasPrefix(string(name), string(prefix)) {
+			name := u.Name()
+			if slices.ContainsFunc(prefixes, func(prefix ebb.Name) bool { return strings.HasPrefix(string(name), string(prefix)) }) {
 				days[name] = u.Plus(days[name])
 			}
 		}
