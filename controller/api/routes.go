@@ -98,6 +98,8 @@ func deploymentRoutes(s *service.Service) []route {
 			func(ctx context.Context, c call) (ebb.Operation, error) { return s.Undeploy(ctx, c.name, c.options) }),
 		list(s, place{kind, "/replicas"}, "ListReplicas", "List a deployed model's replicas", store.Replicas, "/"),
 		list(s, place{kind, "/decisions"}, "ListDecisions", "List a deployed model's scaling decisions, oldest first", store.Decisions, "/"),
+		plain(http.MethodGet, place{kind, "/recording"}, "GetRecording", "Get the last week of a deployed model's traffic, for a replay",
+			func(ctx context.Context, c call) (ebb.Recording, error) { return s.Recording(ctx, c.name) }),
 		plain(http.MethodGet, place{kind, "/logs"}, "GetLogs", "Get the last log lines of each replica",
 			func(ctx context.Context, c call) (ebb.Page[ebb.ReplicaLog], error) {
 				return s.Logs(ctx, c.name, c.lines)

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/recording"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/scaling"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
@@ -39,8 +40,9 @@ type Config struct {
 
 // Reconciler runs the actors.
 type Reconciler struct {
-	cfg     Config
-	metrics *metrics
+	cfg      Config
+	metrics  *metrics
+	recorder *recording.Recorder
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
@@ -65,6 +67,7 @@ func Start(ctx context.Context, cfg Config) (*Reconciler, error) {
 		r.Close()
 		return nil, fmt.Errorf("adopt replicas: %w", err)
 	}
+	r.startRecording()
 	return r, nil
 }
 

@@ -44,7 +44,7 @@ func (a *actor) report(now time.Time) error {
 			return err
 		}
 		if finished {
-			return cmp.Or(store.Decisions.DeleteAll(tx, a.name+"/"), store.Deployments.Delete(tx, a.name))
+			return cmp.Or(store.Decisions.DeleteAll(tx, a.name+"/"), store.RecordingPages.DeleteAll(tx, a.name+"/"), store.Deployments.Delete(tx, a.name))
 		}
 		for _, decision := range a.decisions {
 			if err := tx.AddDecision(a.name, decision); err != nil {

@@ -20,6 +20,7 @@ var (
 	Deployments     = Table[ebb.Deployment]{"deployments", "deployed model"}
 	Replicas        = Table[ebb.Replica]{"replicas", "replica"}
 	Decisions       = Table[ebb.Decision]{"decisions", "decision"}
+	RecordingPages  = Table[ebb.RecordingPage]{"recording_pages", "recording"}
 	Operations      = Table[ebb.Operation]{"operations", "operation"}
 	Receipts        = Table[Receipt]{"receipts", "request"}
 	Tokens          = Table[Token]{"tokens", "token"}

@@ -12,3 +12,5 @@ INSERT INTO lease VALUES (0, '', '', 0);
 CREATE TABLE secrets (name TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE private_repositories (name TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE sealed_secrets (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+
+CREATE TABLE recording_pages (name TEXT PRIMARY KEY, body TEXT NOT NULL);
