@@ -77,7 +77,7 @@ func (a *actor) admit(now time.Time, o order) (excess *ebb.Excess, err error) {
 		}
 		for range o.count {
 			record.ID = strings.ToLower(rand.Text()[:12])
-			if err := store.Replicas.Put(tx, record.Name(), record); err != nil {
+			if err := tx.AddReplica(record); err != nil {
 				return err
 			}
 			records = append(records, record)
@@ -119,11 +119,10 @@ func fitQuota(tx *store.Tx, r ebb.Replica, n int) (int, *ebb.Excess, error) {
 	if err != nil || !found {
 		return n, nil, err
 	}
-	replicas, err := store.Replicas.List(tx, ebb.KindProject.Name("", project)+"/")
+	held, err := tx.Claims(project)
 	if err != nil {
 		return 0, nil, err
 	}
-	held := ebb.Claims(replicas)
 	for count := 1; count <= n; count++ {
 		if excess := quota.Exceeded(held, ebb.Claim{Machine: r.Machine, Preemptible: r.Preemptible, Count: count}); excess != nil {
 			return count - 1, excess, nil

@@ -76,13 +76,13 @@ func (a *actor) save(record ebb.Replica, usage []ebb.Usage) error {
 // release gives back a stopped replica's place, and then its quota.
 func (a *actor) release(r *replica) {
 	r.dismissing = true
-	id, name, placed := r.ID, r.Name(), r.placed
+	id, record, placed := r.ID, r.Replica, r.placed
 	a.tasks.Go(func() {
 		released := retry(a.ctx, a.log, "release replica "+id, func() error {
 			if err := a.cfg.Pool.Release(a.ctx, id); err != nil {
 				return err
 			}
-			return a.cfg.Store.Write(a.ctx, func(tx *store.Tx) error { return store.Replicas.Delete(tx, name) })
+			return a.cfg.Store.Write(a.ctx, func(tx *store.Tx) error { return tx.RemoveReplica(record) })
 		})
 		if !released {
 			return

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -95,5 +96,7 @@ func (s *Service) UpdateQuota(ctx context.Context, name ebb.Name, q ebb.Quota, o
 
 // DeleteQuota lifts a project's limits.
 func (s *Service) DeleteQuota(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
-	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (Empty, error) { return Empty{}, store.Quotas.Remove(tx, name) })
+	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
+		return Empty{}, cmp.Or(store.Quotas.Remove(tx, name), tx.StopTally(name.Project()))
+	})
 }

@@ -63,9 +63,9 @@ func lookupTable[N int | float64](table map[string]N, spell func(string) string,
 
 // Claim is a number of replicas that draw on a quota.
 type Claim struct {
-	Machine     Machine
-	Preemptible bool
-	Count       int
+	Machine     Machine `json:"machine"`
+	Preemptible bool    `json:"preemptible,omitempty"`
+	Count       int     `json:"count"`
 }
 
 // Claims returns what the replicas hold. One that is handing its place to another is counted once.
@@ -81,6 +81,18 @@ func Claims(replicas []Replica) []Claim {
 		}
 	}
 	return claims
+}
+
+// AddClaims adds each of more to the total, times over. The total has one claim for each kind of replica.
+func AddClaims(total, more []Claim, times int) []Claim {
+	for _, c := range more {
+		i := slices.IndexFunc(total, func(t Claim) bool { return t.Machine == c.Machine && t.Preemptible == c.Preemptible })
+		if i < 0 {
+			i, total = len(total), append(total, Claim{c.Machine, c.Preemptible, 0})
+		}
+		total[i].Count += times * c.Count
+	}
+	return slices.DeleteFunc(total, func(c Claim) bool { return c.Count == 0 })
 }
 
 // Excess is one limit of a quota that a set of claims goes over.

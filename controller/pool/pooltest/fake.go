@@ -103,13 +103,7 @@ func (f *Fake) Launch(_ context.Context, spec pool.Spec) error {
 	if command == Missing {
 		return pool.Unfit("command %q was not found", command)
 	}
-	size := 0
-	for id, r := range f.replicas {
-		if id != spec.Replaces && r.spec.Pool == spec.Pool {
-			size++
-		}
-	}
-	if limit := spec.Settings.MaxReplicas; limit > 0 && size >= limit {
+	if limit := spec.Settings.MaxReplicas; limit > 0 && f.beside(spec) >= limit {
 		return pool.Full("it is full at max_replicas = %d", limit)
 	}
 
@@ -156,6 +150,16 @@ func (f *Fake) Launch(_ context.Context, spec pool.Spec) error {
 		f.OnLaunch(f.places())
 	}
 	return nil
+}
+
+// beside counts the replicas that a new one would share its pool with.
+func (f *Fake) beside(spec pool.Spec) (n int) {
+	for id, r := range f.replicas {
+		if id != spec.Replaces && r.spec.Pool == spec.Pool {
+			n++
+		}
+	}
+	return n
 }
 
 func answer(w http.ResponseWriter, r *http.Request) {

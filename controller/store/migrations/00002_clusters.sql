@@ -1,6 +1,7 @@
 -- +goose Up
 CREATE TABLE gateways (name TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE machines (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE tallies (name TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE installation (name TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE pool_records (name TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE restores (name TEXT PRIMARY KEY, body TEXT NOT NULL);
