@@ -31,7 +31,7 @@ var supported = fieldsByMessage{
 		"enable_container_logging disable_container_logging disable_explanations",
 	"DedicatedResources": "machine_spec min_replica_count max_replica_count required_replica_count initial_replica_count " +
 		"autoscaling_metric_specs spot flex_start scale_to_zero_spec",
-	"MachineSpec": "machine_type accelerator_type accelerator_count reservation_affinity",
+	"MachineSpec": "machine_type accelerator_type accelerator_count tpu_topology reservation_affinity",
 
 	// Its service account is only for reading the artifacts during the upload, which Ebb does not do.
 	"UploadModelRequest": "parent parent_model model_id model service_account",

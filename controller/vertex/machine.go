@@ -26,6 +26,10 @@ func toMachine(m *pb.MachineSpec) (*ebb.MachineSpec, error) {
 		}
 		spec.Reservation = r.Values[0]
 	}
+	// The topology follows from the machine type, as no replica spans hosts. An unknown type is the service's to refuse.
+	if own, broken := spec.Resolve(); len(broken) == 0 && m.GetTpuTopology() != "" && m.TpuTopology != own.TPUTopology {
+		return nil, ebb.Invalid("machine_spec.tpu_topology", "%.40q is not that of one %s, and a replica cannot span hosts; leave it unset", m.TpuTopology, own.Type)
+	}
 	if spec == (ebb.MachineSpec{}) {
 		return nil, nil
 	}
@@ -36,6 +40,9 @@ func toMachine(m *pb.MachineSpec) (*ebb.MachineSpec, error) {
 func fromMachine(m ebb.Machine) *pb.MachineSpec {
 	spec := &pb.MachineSpec{
 		MachineType: m.Type, AcceleratorType: pb.AcceleratorType(pb.AcceleratorType_value[m.GPUType]), AcceleratorCount: int32(m.GPUs),
+	}
+	if m.HasTPU() {
+		spec = &pb.MachineSpec{MachineType: m.Type, TpuTopology: m.TPUTopology}
 	}
 	switch m.Reservation {
 	case "":
