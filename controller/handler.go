@@ -12,6 +12,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/api"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/vertex"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -30,18 +31,29 @@ func (f *front) handler(closing context.Context, metrics prometheus.Gatherer, re
 	mux.HandleFunc("GET /readyz", f.serveReadiness)
 	mux.Handle("GET /metrics", f.guard(promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})))
 	mux.Handle("/", rest)
+	unwrapping := vertex.NewPrediction(f.gateway)
 
 	// Predictions bypass the mux, which would clean and redirect their paths.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if f.leaving.Load() {
 			w.Header().Set("Connection", "close") // so that no request crosses the closing of an idle connection
 		}
+		predict := func(predictions http.Handler) {
+			if f.isReady() || f.awaitRoutes(closing, w, r) {
+				predictions.ServeHTTP(w, r)
+			}
+		}
 		switch {
-		case !gateway.Serves(r.URL.Path):
+		case vertex.Predicts(r):
+			predict(unwrapping)
+		case vertex.Manages(r):
+			gateway.ExpectBody(w, r, time.Now())
+			rest.ServeHTTP(w, r)
+		case gateway.Serves(r.URL.Path):
+			predict(f.gateway)
+		default:
 			gateway.ExpectBody(w, r, time.Now())
 			mux.ServeHTTP(w, r)
-		case f.isReady() || f.awaitRoutes(closing, w, r):
-			f.gateway.ServeHTTP(w, r)
 		}
 	})
 }
@@ -105,4 +117,10 @@ func endPolls(ctx context.Context, next http.Handler) http.HandlerFunc {
 	}
 }
 
-func writeError(w http.ResponseWriter, _ *http.Request, err error) { api.WriteError(w, err) }
+func writeError(w http.ResponseWriter, r *http.Request, err error) {
+	if vertex.Predicts(r) || vertex.Manages(r) {
+		vertex.WriteError(w, r, err)
+	} else {
+		api.WriteError(w, err)
+	}
+}

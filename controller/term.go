@@ -19,6 +19,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/vertex"
 )
 
 const prunePeriod = time.Hour
@@ -93,7 +94,14 @@ func (c *controller) openTerm(ctx context.Context, db *store.Store) (_ *term, er
 	mux := http.NewServeMux()
 	mux.Handle(api.Prefix, c.guard(api.New(svc, cfg.Version, cfg.Log)))
 	mux.Handle(relay.Prefix, c.guardRelay(t.hub.Handler(replicas.fleet.IssuePass)))
-	t.Handler = endPolls(lasting, mux)
+	management := c.guard(vertex.NewManagement(svc, cfg.Log))
+	t.Handler = endPolls(lasting, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if vertex.Manages(r) {
+			management.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	}))
 	return t, nil
 }
 
