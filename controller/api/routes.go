@@ -20,6 +20,7 @@ func routes(s *service.Service) []route {
 		documents[ebb.Project]{ebb.KindProject, "Project", store.Projects, s.CreateProject, s.UpdateProject, s.DeleteProject}.routes(s),
 		[]route{list(s, place{ebb.KindModel, "/versions"}, "ListModelVersions", "List a model's versions", store.ModelVersions, "@")},
 		trafficRoutes(s), deploymentRoutes(s), operationRoutes(s), projectRoutes(s), batchRoutes(s), hostRoutes(s), operatorRoutes(s), backupRoutes(s),
+		insightRoutes(s),
 	)
 }
 
