@@ -9,7 +9,7 @@ export CHECKPOINT_DISABLE := 1
 # The linter's cache holds absolute paths, so one that another checkout filled reports on files that are not these.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: build install dist demo test test-tofu test-release test-hosts test-cluster test-postgres test-llama test-monitoring bench lint cross docs
+.PHONY: build install dist demo test test-tofu test-release test-hosts test-cluster test-clients test-postgres test-llama test-monitoring bench lint cross docs
 
 build:
 	$(BUILD) -o bin/ebb ./controller/cmd/ebb
@@ -55,11 +55,15 @@ test-hosts:
 # The store's tests and the loop's on a real PostgreSQL in place of SQLite, and tests that stop and freeze one.
 test-postgres:
 	postgres=$$($(GET) postgres) && go run ./internal/rig/withpostgres "$$postgres" \
-		go test -tags postgres -count=1 -timeout 20m ./controller ./controller/store ./controller/batch ./controller/reconcile
+		go test -tags postgres -count=1 -timeout 20m ./controller ./controller/store ./controller/batch ./controller/reconcile ./controller/vertex
 
 # Needs Linux and root: Pods on a real Kubernetes node, and Ebb installed there on a real PostgreSQL.
 test-cluster:
 	internal/lab/cluster.sh
+
+# Needs Linux, root and micromamba: gcloud, Google's SDKs and its Terraform provider, on a network with only loopback.
+test-clients:
+	internal/lab/clients.sh
 
 # OpenAI's own client against the real llama-server, with a model that is generated on the spot.
 test-llama:
@@ -74,7 +78,7 @@ bench:
 	@cd internal/bench && TRACES="$(abspath $(TRACES))" go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 20m
 
 lint:
-	go vet -tags monitoring,release,cluster,postgres,hosts,llama ./...
+	go vet -tags clients,monitoring,release,cluster,postgres,hosts,llama ./...
 	lint=$$($(GET) golangci-lint) && "$$lint" run
 	terraform=$$($(GET) terraform) && "$$terraform" fmt -check -diff -recursive examples
 	actionlint=$$($(GET) actionlint) && "$$actionlint"
