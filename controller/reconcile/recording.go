@@ -9,7 +9,7 @@ import (
 )
 
 func (r *Reconciler) startRecording() {
-	r.recorder = &recording.Recorder{Store: r.cfg.Store, Counts: r.counts, Now: r.cfg.Now, Log: r.cfg.Log}
+	r.recorder = &recording.Recorder{Store: r.cfg.Store, Counts: r.counts, Rest: r.cfg.Tick, Now: r.cfg.Now, Log: r.cfg.Log}
 	r.wg.Go(func() { r.recorder.Run(r.ctx) })
 }
 

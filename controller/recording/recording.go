@@ -19,12 +19,17 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-const pageSpan = ebb.PageSeconds * time.Second
+const (
+	pageSpan = ebb.PageSeconds * time.Second
+	// restAfter is how long no deployment at all may have had traffic before the counts are read less often.
+	restAfter = time.Hour
+)
 
 // Recorder is safe for concurrent use.
 type Recorder struct {
 	Store  *store.Store
 	Counts iter.Seq2[ebb.Name, gateway.Demand] // of every deployment, now
+	Rest   time.Duration                       // between readings, on a controller that has long been idle
 	Now    func() time.Time
 	Log    *slog.Logger
 
@@ -49,8 +54,14 @@ type draft struct {
 
 // Run records until ctx ends, and then writes what it has.
 func (r *Recorder) Run(ctx context.Context) {
-	for tick := time.Tick(time.Second); ctx.Err() == nil; {
-		r.sample(ctx)
+	seconds, rests, busy := time.Tick(time.Second), time.Tick(r.Rest), time.Now()
+	for ctx.Err() == nil {
+		tick := seconds
+		if r.sample(ctx) {
+			busy = time.Now()
+		} else if time.Since(busy) > restAfter {
+			tick = rests
+		}
 		select {
 		case <-tick:
 		case <-ctx.Done():
@@ -61,7 +72,8 @@ func (r *Recorder) Run(ctx context.Context) {
 	r.flush(ctx)
 }
 
-func (r *Recorder) sample(ctx context.Context) {
+// sample reads the counts, and reports whether the pages in hand hold any traffic.
+func (r *Recorder) sample(ctx context.Context) (traffic bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.tapes == nil {
@@ -83,7 +95,9 @@ func (r *Recorder) sample(ctx context.Context) {
 			r.tapes[name] = t
 		}
 		t.add(counts, first, last)
+		traffic = traffic || t.page != nil
 	}
+	return traffic
 }
 
 func (t *tape) add(counts gateway.Demand, first, last int) {

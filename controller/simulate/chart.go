@@ -22,7 +22,7 @@ const (
 	plotHeight, missHeight = 150, 22
 	panelHeight            = captionHeight + plotHeight + missHeight + 34
 
-	loadColour, replicaColour, missColour = "#b9c6d3", "#0b62c4", "#d1352b"
+	loadColour, replicaColour, missColour, warmupColour = "#b9c6d3", "#0b62c4", "#d1352b", "#f5f0e1"
 )
 
 // columns divide a trace's time for drawing.
@@ -73,9 +73,10 @@ func Chart(title string, trace Trace, warmup time.Duration, results []Result) []
 	c.printf(`<title>%s</title><rect width="100%%" height="100%%" fill="#fff"/>`, title)
 	c.printf(`<text x="%d" y="26" font-size="16" font-weight="bold" fill="#111">%s</text>`, plotLeft, title)
 	for i, key := range [][2]string{
-		{loadColour, "Demand, in fully busy replicas"}, {replicaColour, "Replicas paid for"}, {missColour, "Share of requests that missed"},
+		{loadColour, "Demand, in fully busy replicas"}, {replicaColour, "Replicas paid for"}, {missColour, "Share missed, 0 to 100%"},
+		{warmupColour, "Warm-up, not scored"},
 	} {
-		x := plotLeft + []int{0, 240, 400}[i]
+		x := plotLeft + []int{0, 240, 400, 605}[i]
 		c.printf(`<rect x="%d" y="40" width="14" height="10" fill="%s"/><text x="%d" y="49">%s</text>`, x, key[0], x+20, key[1])
 	}
 	for i, r := range results {
@@ -99,7 +100,7 @@ func (c *chart) panel(r Result, arrivals, load []float64) {
 	top := step * max(math.Ceil(c.top/step), 1)
 	y := func(replicas float64) float64 { return plotHeight * (1 - replicas/top) }
 	if c.warmup > 0 {
-		c.printf(`<rect width="%.1f" height="%d" fill="#f5f0e1"><title>The warm-up, which is not scored</title></rect>`, c.x(c.warmup), plotHeight)
+		c.printf(`<rect width="%.1f" height="%d" fill="%s"/>`, c.x(c.warmup), plotHeight, warmupColour)
 	}
 	for n := 0.0; n <= top; n += step {
 		c.printf(`<path d="M0 %.1fH%d" stroke="#e2e2e2"/><text x="-8" y="%.1f" text-anchor="end">%.0f</text>`, y(n), plotWidth, y(n)+4, n)
@@ -108,7 +109,7 @@ func (c *chart) panel(r Result, arrivals, load []float64) {
 	c.printf(`<path d="M0 %.1f%s" fill="none" stroke="%s" stroke-width="1.6" stroke-linejoin="round"/>`,
 		y(r.replicas[0]), c.steps(func(i int) float64 { return y(r.replicas[i]) }), replicaColour)
 
-	c.printf(`<rect y="%d" width="%d" height="%d" fill="#f6f6f6"/><text x="-8" y="%d" font-size="10" text-anchor="end">0-100%%</text>`,
+	c.printf(`<rect y="%d" width="%d" height="%d" fill="#f6f6f6"/><text x="-8" y="%d" font-size="10" text-anchor="end">missed</text>`,
 		bottom-missHeight, plotWidth, missHeight, bottom-7)
 	c.printf(`<path d="M0 %d%sV%[1]d" fill="%[3]s"/>`, bottom, c.steps(func(i int) float64 {
 		if r.missed[i] == 0 {
