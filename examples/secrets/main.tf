@@ -12,6 +12,7 @@ variable "hf_token" {
 
 variable "hf_token_version" {
   description = "Raise it to send a new token."
+  type        = number
   default     = 1
 }
 
@@ -20,6 +21,7 @@ variable "repository" {
 }
 
 variable "command" {
+  type    = list(string)
   default = ["vllm", "serve", "$(AIP_STORAGE_URI)", "--port", "$(AIP_HTTP_PORT)"]
 }
 
