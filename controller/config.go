@@ -19,6 +19,8 @@ type Config struct {
 	DataDir DataDir
 	// DatabaseURL names a PostgreSQL database, and may hold a password. Without it, state is in SQLite in DataDir.
 	DatabaseURL string
+	// AdminToken replaces the stored one. Without it, the first start makes one and writes it to DataDir.
+	AdminToken string
 	PortConfig
 	// PeerURL is where the other controllers on the database reach this one. Empty is where it listens.
 	PeerURL string

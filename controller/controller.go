@@ -70,6 +70,9 @@ func Run(ctx context.Context, cfg Config) error {
 }
 
 func newController(ctx context.Context, cfg Config, db *store.Store, port *port) (*controller, error) {
+	if err := auth.SetAdminToken(ctx, db, cfg.AdminToken); err != nil {
+		return nil, err
+	}
 	tokens, err := auth.New(ctx, db, cfg.DataDir.TokenFile())
 	if err != nil {
 		return nil, err
