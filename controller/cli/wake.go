@@ -93,6 +93,9 @@ func (s *session) awaitReady(ctx context.Context, name ebb.Name) (ebb.LiveDeploy
 	defer bar.clear()
 	for wait := minWakePause; ; wait = min(wait+wait/2, maxWakePause) {
 		live, err := s.api.Live(ctx, name)
+		if live.Health == ebb.HealthAsleep && wait == maxWakePause { // it was evicted, or the call was lost with a leader
+			err = s.api.Wake(ctx, name)
+		}
 		switch {
 		case ebb.CodeOf(err) == ebb.Unavailable: // replicas go on starting while the controller restarts
 		case err != nil:
