@@ -24,9 +24,10 @@ import (
 // pools is every kind of pool, as one.
 type pools struct {
 	*pool.Set
-	local *local.Host
-	fleet *hosts.Fleet
-	vault secret.Vault
+	local   *local.Host
+	fleet   *hosts.Fleet
+	vault   secret.Vault
+	orphans *orphanCount
 
 	reconciler atomic.Pointer[reconcile.Reconciler] // nil until follow
 	closers    []func()
@@ -42,7 +43,8 @@ func (p *pools) Local() *local.Host { return p.local }
 
 // openPools takes over what runs. The pools keep their records in db, but for the built-in one, which stays with its machine.
 func openPools(ctx context.Context, cfg Config, db *store.Store) (_ *pools, err error) {
-	p, records := &pools{vault: cfg.vault(db)}, store.Records{Store: db, Log: cfg.Log}
+	records := countOrphans(store.Records{Store: db, Log: cfg.Log}, cfg.ScaleTick)
+	p := &pools{vault: cfg.vault(db), orphans: records}
 	defer func() {
 		if err != nil {
 			p.Close()

@@ -78,7 +78,8 @@ func (f *front) serve(ctx context.Context, p *port, metrics prometheus.Gatherer,
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
 	server := &http.Server{
-		Handler: f.handler(closing, metrics, rest), Protocols: &protocols, ErrorLog: slog.NewLogLogger(f.log.Handler(), slog.LevelWarn),
+		Handler: f.handler(closing, metrics, logRequests(f.log, rest)), Protocols: &protocols,
+		ErrorLog:          slog.NewLogLogger(f.log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: gateway.MaxStall, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 	}
 	closeUnusedAtShutdown(server)

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/logging"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -87,6 +88,10 @@ func (c *controller) forward(w http.ResponseWriter, r *http.Request, role *role)
 			p.SetURL(role.leader)
 			p.Out.Host = p.In.Host
 			p.Out.Header.Set(forwardedHeader, "1")
+		},
+		ModifyResponse: func(*http.Response) error {
+			w.Header().Del(logging.RequestIDHeader) // the leader's reply has it too
+			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			failed, ok := errors.AsType[*net.OpError](err)

@@ -57,7 +57,7 @@ func (c *controller) openTerm(ctx context.Context, db *store.Store) (_ *term, er
 			cfg.Log.Error("cannot stop this machine's replicas", "error", err)
 		}
 	})
-	t.metrics.MustRegister(replicas.fleet.Collector())
+	t.metrics.MustRegister(replicas.fleet.Collector(), replicas.orphans.collector())
 
 	t.hub, err = relay.OpenHub(ctx, relay.HubConfig{Gateway: c.gateway, Self: c.follower.Self, Store: db, Timeout: cfg.GatewayTimeout, Log: cfg.Log})
 	if err != nil {
@@ -83,6 +83,7 @@ func (c *controller) openTerm(ctx context.Context, db *store.Store) (_ *term, er
 		Store: db, Reconciler: reconciler, Pool: replicas, Machines: replicas, Gateways: t.hub, Vault: replicas.vault,
 		Now: time.Now, MinIdlePeriod: cfg.MinIdlePeriod,
 	}
+	t.metrics.MustRegister(svc.Collector())
 
 	var background sync.WaitGroup
 	lasting, end := context.WithCancel(context.WithoutCancel(ctx))

@@ -27,7 +27,7 @@ func New(s *service.Service, version string, log *slog.Logger) http.Handler {
 			}
 			if err != nil {
 				if ebb.CodeOf(err) == ebb.Internal && r.Context().Err() == nil {
-					log.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+					log.ErrorContext(r.Context(), "request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 				}
 				WriteError(w, err)
 				return

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -19,6 +18,7 @@ const (
 func agentCommand(version string) *cobra.Command {
 	cfg := controller.AgentConfig{Version: version}
 	var tokenFile string
+	var logs logFlags
 	cmd := &cobra.Command{
 		Use:   "agent",
 		Short: "Run replicas on this machine for a controller on another",
@@ -40,7 +40,7 @@ func agentCommand(version string) *cobra.Command {
 			// Not as the flags' defaults, which --help prints.
 			cfg.Controller, cfg.JoinToken = cmp.Or(cfg.Controller, os.Getenv(controllerVariable)), cmp.Or(cfg.JoinToken, os.Getenv(joinTokenVariable))
 			cfg.Supervisor = []string{self, supervise}
-			cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			cfg.Log = logs.logger(cmd)
 			return controller.RunAgent(untilSignal(cmd.Context()), cfg)
 		},
 	}
@@ -57,5 +57,6 @@ func agentCommand(version string) *cobra.Command {
 	addCacheFlag(cmd, &cfg.CacheGB)
 	flags.StringSliceVar(&cfg.GPUs.GPUs, "gpus", nil, "the GPUs to offer, by index or UUID (default all)")
 	flags.StringVar(&cfg.GPUs.AcceleratorType, "accelerator-type", "", "what to call the GPUs, in place of the model that the driver reports")
+	logs.addTo(cmd)
 	return cmd
 }

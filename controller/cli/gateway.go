@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"log/slog"
 	"os"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 func gatewayCommand(version string) *cobra.Command {
 	cfg := controller.GatewayConfig{Version: version}
+	var logs logFlags
 	cmd := &cobra.Command{
 		Use:   "gateway",
 		Short: "Serve predictions apart from the controller, and go on when it is down",
@@ -20,7 +20,7 @@ func gatewayCommand(version string) *cobra.Command {
 			"A gateway keeps nothing on disk. It takes its token from " + client.TokenVariable + ".",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg.Token, cfg.Log = os.Getenv(client.TokenVariable), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			cfg.Token, cfg.Log = os.Getenv(client.TokenVariable), logs.logger(cmd)
 			if address := os.Getenv(client.AddressVariable); address != "" && !cmd.Flags().Changed("controller") {
 				cfg.Controllers = []string{address}
 			}
@@ -30,5 +30,6 @@ func gatewayCommand(version string) *cobra.Command {
 	addPortFlags(cmd, &cfg.PortConfig, "127.0.0.1:8480", 5*time.Second)
 	cmd.Flags().StringSliceVar(&cfg.Controllers, "controller", []string{client.DefaultAddress},
 		"the URL of each controller, or one that leads to any of them; also "+client.AddressVariable)
+	logs.addTo(cmd)
 	return cmd
 }

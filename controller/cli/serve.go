@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"log/slog"
 	"os"
 	"os/signal"
 	"runtime"
@@ -19,6 +18,7 @@ import (
 
 func serveCommand(version string) *cobra.Command {
 	cfg := controller.Config{Version: version}
+	var logs logFlags
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the controller: the API, the gateway and the scaling loop",
@@ -31,7 +31,7 @@ func serveCommand(version string) *cobra.Command {
 				return err
 			}
 			cfg.Supervisor = []string{self, supervise}
-			cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			cfg.Log = logs.logger(cmd)
 			return controller.Run(untilSignal(cmd.Context()), cfg)
 		},
 	}
@@ -48,6 +48,7 @@ func serveCommand(version string) *cobra.Command {
 	flags.DurationVar(&cfg.ScaleTick, "scale-tick", scaling.DefaultTick, "how often signals are read")
 	flags.DurationVar(&cfg.ScaleWindow, "scale-window", scaling.DefaultWindow, "how long a high target holds off scale-down")
 	flags.DurationVar(&cfg.MinIdlePeriod, "min-idle-period", ebb.MinIdlePeriod, "the shortest scale-to-zero period that a spec may set")
+	logs.addTo(cmd)
 	return cmd
 }
 

@@ -93,7 +93,7 @@ func unary[Req, Res any, PReq pointerTo[Req], PRes pointerTo[Res]](fn func(*call
 		if reply, err = fn(c, request); err == nil {
 			c.version.project(reply.ProtoReflect())
 		} else if asError(err).Code == ebb.Internal {
-			c.log.Error("request failed", "request", proto.MessageName(request).Name(), "error", err)
+			c.log.ErrorContext(c.ctx, "request failed", "request", proto.MessageName(request).Name(), "error", err)
 		}
 		return reply, err
 	}
