@@ -89,6 +89,7 @@ func awaitMessage(t *testing.T, api *rigtest.API, deployment ebb.Name, parts ...
 func TestInstalledEbbServesScalesSleepsAndSurvivesEvictions(t *testing.T) {
 	t.Parallel()
 	api, gateways := install(t)
+	api.Secret("token", "which takes the key that the manifests mount")
 	const endpoint = rigtest.Here + "/endpoints/chat"
 	replicas := func() []core.Pod { return pods(t, models, kube.PoolLabel+"=cluster") }
 	tf := api.Terraform(filepath.Join(rigtest.Root(), "examples", "kubernetes"))

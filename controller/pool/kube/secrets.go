@@ -11,6 +11,8 @@ import (
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
@@ -92,8 +94,8 @@ func (c client) createWith(ctx context.Context, pod *core.Pod, secret *core.Secr
 	if err != nil {
 		return mayHaveWorked(err) || apierrors.IsAlreadyExists(err), err
 	}
-	var made meta.PartialObjectMetadata
-	if err := json.Unmarshal(reply, &made); err != nil {
+	var made core.Pod
+	if err := runtime.DecodeInto(serializer.NewCodecFactory(scheme()).UniversalDeserializer(), reply, &made); err != nil {
 		return true, err
 	}
 	secret.OwnerReferences = []meta.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: made.Name, UID: made.UID}}

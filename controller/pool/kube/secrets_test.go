@@ -21,7 +21,7 @@ func TestSecretsAreInASecretThatGoesWithThePod(t *testing.T) {
 	s := open(t)
 	s.settings.ArtifactSecret = bucket(t, map[string]string{"chat/model.safetensors": "weights"})
 	spec := running("a", "serve", "$(EBB_SECRETS_DIR)/key.pem")
-	spec.Version.ArtifactURI, spec.Version.Container.Image, spec.PrivateImage = "s3://models/chat/", privateImage, true
+	spec.Version.ArtifactURI = "s3://models/chat/"
 	spec.Version.Container.Secrets = &ebb.SecretUses{
 		Env: map[string]ebb.Name{"TOKEN": "token"}, Files: map[string]ebb.Name{"key.pem": "file"}, ImagePull: "login", Download: "bucket",
 	}
@@ -37,12 +37,6 @@ func TestSecretsAreInASecretThatGoesWithThePod(t *testing.T) {
 		}
 	}
 
-	// The node has the image now, and would run it for anyone.
-	stranger := running("stranger")
-	stranger.Version.Container.Image, stranger.PrivateImage = privateImage, true
-	if status := s.run(stranger, pool.Exited); !status.Hopeless || !strings.Contains(status.Message, "cannot pull") {
-		t.Errorf("a model without the login gave %+v", status)
-	}
 	spec.ID, spec.Secrets["bucket"] = "malformed", "no-colon"
 	rigtest.Contains(t, s.run(spec, pool.Exited).Message, "ACCESS_KEY_ID:SECRET_ACCESS_KEY")
 
@@ -59,6 +53,20 @@ func TestSecretsAreInASecretThatGoesWithThePod(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestANodesCopyOfAPrivateImageIsNotRunForAModelWithoutTheLogin(t *testing.T) {
+	t.Parallel()
+	c := rigtest.Start(t)
+	rigtest.Create(c.API, ebb.KindPool, "shared", ebb.Pool{Kubernetes: new(settings(t, apiServer))})
+	deploy := func(id string, secrets *ebb.SecretUses) (ebb.Name, error) {
+		m := rigtest.Create(c.API, ebb.KindModel, id, ebb.Model{Runtime: ebb.Runtime{Container: ebb.Container{Image: privateImage, Secrets: secrets}}})
+		return c.Finish(c.Deploy(t.Context(), c.Endpoint(id), ebb.DeployedModel{Settings: ebb.Settings{Model: m.VersionName, Pools: []string{"shared"}}}, 0))
+	}
+	owner := rigtest.Must(deploy("owner", &ebb.SecretUses{ImagePull: c.Secret("login", "ci:"+password+"\n")}))(t)
+	_, err := deploy("stranger", nil)
+	rigtest.Contains(t, fmt.Sprint(err), "cannot pull "+privateImage)
+	rigtest.Must(c.Finish(c.Undeploy(t.Context(), owner)))(t)
 }
 
 func TestControllerMayOnlyCreateSecrets(t *testing.T) {
