@@ -60,7 +60,7 @@ go list -deps . ./controller/cmd/ebb ./examples/... >/dev/null
 go test -c -tags clients -ldflags='-s -w' -o "$lab/tests" ./controller/vertex
 
 env -i PATH="$PATH" HOME="$lab" TMPDIR="$lab" TF_ACC_TERRAFORM_PATH="$terraform" \
-  GOPROXY=off GOCACHE="$(go env GOCACHE)" GOMODCACHE="$(go env GOMODCACHE)" GOFLAGS="$(go env GOFLAGS)" \
+  GOPROXY=off GOCACHE="$(go env GOCACHE)" GOMODCACHE="$(go env GOMODCACHE)" GOFLAGS=-buildvcs=false \
   unshare --net --mount --pid --fork --mount-proc --kill-child "$root/internal/lab/clients.sh" --inside "$lab/tests" "$@" &
 # The first process of a namespace ignores gentler signals.
 trap 'kill -KILL $!; exit 130' INT TERM
