@@ -50,7 +50,7 @@ func (w world) identifiesFrench() {
 	}
 }
 
-var plainExamples = []string{"quickstart", "canary", "automatic"}
+var plainExamples = []string{"quickstart", "demand", "canary", "automatic"}
 
 func TestExamplesApplyServeAndDestroy(t *testing.T) {
 	t.Parallel()

@@ -1,6 +1,7 @@
 package provider_test
 
 import (
+	"regexp"
 	"testing"
 
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
@@ -42,5 +43,24 @@ func TestMinimumOfZeroIsAValueLikeAnyOther(t *testing.T) {
 			Check: has(deployed, "available_replica_count", "2"),
 		},
 		resource.TestStep{Config: zero, ConfigPlanChecks: plans(deployed, plancheck.ResourceActionUpdate), Check: reaches(0)},
+	)
+}
+
+func TestDemandAndSchedulesChangeADeploymentInPlace(t *testing.T) {
+	w := start(t)
+	always := `schedules = [{ start = "00:00", end = "24:00", time_zone = "Pacific/Chatham", min_replica_count = 2 }]`
+	demand := func(settings string) string {
+		return stack("max_replica_count = 3", always, "demand = { "+settings+" }")
+	}
+	w.run(
+		resource.TestStep{Config: demand("concurrency = 8, miss_budget = 2"), ExpectError: regexp.MustCompile("must be a share")},
+		resource.TestStep{Config: stack()},
+		resource.TestStep{
+			Config: demand("concurrency = 8"), ConfigPlanChecks: plans(deployed, plancheck.ResourceActionUpdate),
+			Check: do(func() { w.AwaitReplicas(w.only().Name, 2) }),
+		},
+		importsCleanly("ebb_autoscaling_spec.s"),
+		resource.TestStep{Config: demand(`concurrency = 8, max_wait = "1s", miss_budget = 0.01`), ConfigPlanChecks: plans(deployed, plancheck.ResourceActionNoop)},
+		importsCleanly("ebb_autoscaling_spec.s"),
 	)
 }

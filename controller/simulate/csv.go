@@ -97,6 +97,9 @@ func findLayout(text *bufio.Reader, timing Timing) (*layout, int, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, 0, err
 	}
+	if bytes.Contains(head, []byte("\r")) && !bytes.Contains(head, []byte("\n")) {
+		return nil, 0, errors.New("its lines end in CR alone. Save it with LF or CRLF")
+	}
 	var first []byte
 	var problem error
 	lines, size := 0, 0

@@ -42,7 +42,7 @@ func TestEveryFormOfATraceGivesTheSameRequests(t *testing.T) {
 		"a spreadsheet":  "Last week's load;;\n\nid;time;duration\na;0;0,55\nb;1,5;3,25\n",
 		"tabs":           "note\ttime\tlatency_ms\n\t0\t550\n\t1.5\t3250\n",
 		"Unix time":      "timestamp,service\n1700000000,0.55\n1700000001.5,3.25\n",
-		"milliseconds":   "timestamp_ms,input_length,output_length\n1700000000000,1000,10\n1700000001500,1000,100\n",
+		"milliseconds":   "timestamp_ms,input_length,output_length\n1700000000000,1E+03,10.0\n1700000001500,1000,100\n",
 		"Azure's, 2023":  "TIMESTAMP,ContextTokens,GeneratedTokens\r\n2023-11-16 18:17:03.9799600,1000,10\r\n2023-11-16 18:17:05.4799600,1000,100",
 		"Azure's, 2024":  "TIMESTAMP,ContextTokens,GeneratedTokens\n2024-05-10 00:00:00+00:00,1000,10\n2024-05-10 00:00:01.500000+00:00,1000,100\n",
 		"two time zones": "time,service\n2024-05-10T02:00:01.5+02:00,3.25\n2024-05-10T00:00:00Z,0.55\n",
@@ -62,6 +62,7 @@ func TestEveryFormOfATraceGivesTheSameRequests(t *testing.T) {
 func TestABadTraceIsRefusedWithItsLine(t *testing.T) {
 	for want, text := range map[string]string{
 		"it is empty":                        "\n",
+		"end in CR alone":                    strings.ReplaceAll(plain, "\n", "\r"),
 		"it has no requests":                 "time,service\n",
 		`starts with "when,how long"`:        "when,how long\n1,2\n",
 		"line 1: the header needs service":   "time,input_tokens\n1,2\n",
@@ -78,7 +79,7 @@ func TestABadTraceIsRefusedWithItsLine(t *testing.T) {
 		"name the column timestamp_ms":       "timestamp,service\n1700000000000,1\n",
 		"it spans 1157 days":                 plain + "1e8,1\n",
 		`line 3: time is "05/10/2024 10:00"`: "time,service\n2024-05-10 00:00:00,1\n05/10/2024 10:00,1\n",
-		`line 2: input_tokens is "1.200"`:    "time;input_tokens;output_tokens\n0;1.200;5\n",
+		`line 2: input_tokens is "1.000"`:    "time;input_tokens;output_tokens\n0;1.000;5\n",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -176,11 +176,12 @@ func (l *layout) seconds(row []string, c column) (float64, error) {
 	return n / c.perSecond, nil
 }
 
-// tokens is strict, because 1.200 may be a little over one or twelve hundred.
+// tokens is strict, because 1.000 may be one or a thousand.
 func (l *layout) tokens(row []string, c column) (float64, error) {
-	n, err := strconv.ParseUint(strings.TrimSuffix(c.in(row), ".0"), 10, 32)
-	if err != nil {
-		return 0, fmt.Errorf("%s is %.40q, but must be a whole number with no separators, such as 1200", c.title, c.in(row))
+	text := c.in(row)
+	n, err := strconv.ParseFloat(text, 64)
+	if _, decimals, _ := strings.Cut(text, "."); err != nil || n < 0 || n != math.Trunc(n) || math.IsInf(n, 0) || decimals == "000" {
+		return 0, fmt.Errorf("%s is %.40q, but must be a whole number with no separators, such as 1200", c.title, text)
 	}
-	return float64(n), nil
+	return n, nil
 }
