@@ -33,6 +33,7 @@ services:
       - --data-dir=/data
       - --listen=:8470
       - --behind-tls-proxy
+      - --agent-listen=:8471
       - --advertise-url=https://${EBB_HOST:?give the name or address at which hosts reach this machine}:8471
     environment:
       EBB_DATABASE_URL: postgres://ebb@postgres/ebb?sslmode=disable
