@@ -49,7 +49,11 @@ recent() { CHECKPOINT_DISABLE=1 "$1" version 2>/dev/null | grep -Eq '^Terraform 
 # The C compiler for Linux on the other of amd64 and arm64.
 cross_gcc() {
   if [ "$(uname -m)" = x86_64 ]; then set -- aarch64 linux-aarch64; else set -- x86_64 linux-64; fi
-  have "$1-linux-gnu-gcc" || have "$1-conda-linux-gnu-gcc" || from_conda "$1-conda-linux-gnu-gcc" "gcc_impl_$2" ||
+  have "$1-linux-gnu-gcc" && return
+  cc=$1-conda-linux-gnu-gcc
+  # As it comes, conda's makes each program look for libraries in the compiler's own folder, wherever it later runs.
+  { [ -x "$tools/$cc/bin/$cc" ] || from_conda "$cc" "gcc_impl_$2" >/dev/null; } &&
+    sed -i 's/-rpath [^ }]*//g' "$tools/$cc"/lib/gcc/*/*/*specs && echo "$tools/$cc/bin/$cc" ||
     { echo "Debian and Ubuntu have it as gcc-$(echo "$1" | tr _ -)-linux-gnu." >&2; return 1; }
 }
 
