@@ -69,8 +69,9 @@ data "ebb_machine_types" "t4" {
   accelerator_type = "NVIDIA_TESLA_T4"
   min_vcpus        = 32
 }
+locals { chosen = concat(data.ebb_machine_types.l4.machine_types, data.ebb_machine_types.t4.machine_types) }
 output "chosen" {
-  value = join(",", [for m in concat(data.ebb_machine_types.l4.machine_types, data.ebb_machine_types.t4.machine_types) : "${m.machine_type}*${m.accelerator_count}"])
+  value = join(",", [for m in local.chosen : "${m.machine_type}*${m.accelerator_count}"])
 }`))
 	rigtest.Contains(t, rigtest.Run(t, tf, "plan"), `machine_type = "e2-small"`, `"g2-standard-24*2,n1-highcpu-32*2,n1-standard-32*2,n1-highmem-32*2"`)
 }
