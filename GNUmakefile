@@ -9,7 +9,7 @@ export CHECKPOINT_DISABLE := 1
 # The linter's cache holds absolute paths, so one that another checkout filled reports on files that are not these.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: build install dist demo test test-tofu test-release test-hosts test-cluster test-clients test-postgres test-llama test-monitoring bench lint cross docs
+.PHONY: build install dist demo test test-tofu test-release test-hosts test-cluster test-clients test-postgres test-llama test-monitoring test-browser bench lint cross docs
 
 build:
 	$(BUILD) -o bin/ebb ./controller/cmd/ebb
@@ -73,12 +73,17 @@ test-llama:
 test-monitoring:
 	go test -tags monitoring -count=1 -timeout 10m ./internal/monitoringtest
 
+# The dashboard in real Chromium. PICTURES is a folder for screenshots, and BENCH names a benchmark to run too.
+test-browser:
+	chromium=$$($(GET) chromium) && go test -tags browser -count=1 -timeout 20m -bench '$(BENCH)' ./controller/dashboard \
+		-args -chromium "$$chromium" -pictures "$(abspath $(PICTURES))"
+
 # Needs Linux and two idle cores. TRACES is the folder with the Mooncake trace, and BENCH picks benchmarks by name.
 bench:
 	@cd internal/bench && TRACES="$(abspath $(TRACES))" go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 20m
 
 lint:
-	go vet -tags clients,monitoring,release,cluster,postgres,hosts,llama ./...
+	go vet -tags browser,clients,monitoring,release,cluster,postgres,hosts,llama ./...
 	lint=$$($(GET) golangci-lint) && "$$lint" run
 	terraform=$$($(GET) terraform) && "$$terraform" fmt -check -diff -recursive examples
 	actionlint=$$($(GET) actionlint) && "$$actionlint"

@@ -23,6 +23,13 @@ from_debian() ( # NAME PACKAGE...
   dpkg-deb -x ./*.deb . && rm -rf ./*.deb lists && ln -sfn usr/bin bin && have "$name"
 )
 
+# For a program that needs its libraries installed too, and therefore root.
+from_apt() { # NAME
+  [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null || return 1
+  echo "Installing $1 with apt" >&2
+  apt-get update -qq >&2 && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$1" >/dev/null && have "$1"
+}
+
 from_go() { # NAME PACKAGE@VERSION
   echo "Building $2" >&2
   GOBIN="$tools/$1/bin" go install "$2" >&2 && echo "$tools/$1/bin/$1"
@@ -79,6 +86,7 @@ case ${1:-} in
   prometheus) have prometheus || from_debian prometheus prometheus ;;
   # conda-forge has none, and Debian 12 has it in the server's package.
   promtool) have promtool || from_debian promtool promtool prometheus ;;
+  chromium) have chromium || have google-chrome || from_apt chromium ;;
   llama-server) have llama-server || from_conda llama-server 'llama.cpp=*=cpu*' ;;
-  *) echo "usage: $0 terraform|terraform-only|tofu|goreleaser|actionlint|cross-gcc|golangci-lint|tfplugindocs|traefik|wrk|nginx|postgres|kube-apiserver|prometheus|promtool|llama-server" >&2; exit 2 ;;
+  *) echo "usage: $0 terraform|terraform-only|tofu|goreleaser|actionlint|cross-gcc|golangci-lint|tfplugindocs|traefik|wrk|nginx|postgres|kube-apiserver|prometheus|promtool|chromium|llama-server" >&2; exit 2 ;;
 esac || { echo "Cannot find or install $1. Put it on PATH and try again." >&2; exit 1; }
