@@ -60,23 +60,33 @@ func (p *privateImages) ensure(ctx context.Context, api *docker.Engine, image st
 			return err
 		}
 	}
-	failure := api.Pull(ctx, image, login, progress)
-	if failure == nil {
-		if have, err = api.Inspect(ctx, image); err != nil {
+	if err := api.Pull(ctx, image, login, progress); err != nil {
+		if docker.IsHopeless(err) && have.ID == "" { // otherwise the image may arrive all the same, or have come with an earlier try
+			err = errors.Join(err, p.change(func() { p.endPull(name, login.Secret) }))
+		}
+		return err
+	}
+	if have, err = api.Inspect(ctx, image); err != nil {
+		return err
+	}
+	if !p.allows(have, login.Secret) {
+		if err := api.Authorise(ctx, image, login); err != nil {
 			return err
 		}
-	} else if !docker.IsHopeless(failure) || have.ID != "" || login.Secret == anyone {
-		return failure // the image may arrive all the same, or have come with an earlier try
 	}
-	return errors.Join(failure, p.change(func() {
-		if failure == nil && p.private(have) {
+	return p.change(func() {
+		if login.Secret != anyone || p.private(have) {
 			p.record.Granted[have.ID] = with(p.record.Granted[have.ID], login.Secret)
 		}
-		p.record.Pulling[name] = slices.DeleteFunc(p.record.Pulling[name], func(n ebb.Name) bool { return n == login.Secret })
-		if len(p.record.Pulling[name]) == 0 {
-			delete(p.record.Pulling, name)
-		}
-	}))
+		p.endPull(name, login.Secret)
+	})
+}
+
+// endPull needs p.mu.
+func (p *privateImages) endPull(image string, secret ebb.Name) {
+	if p.record.Pulling[image] = slices.DeleteFunc(p.record.Pulling[image], func(n ebb.Name) bool { return n == secret }); len(p.record.Pulling[image]) == 0 {
+		delete(p.record.Pulling, image)
+	}
 }
 
 func (p *privateImages) allows(image docker.Image, secret ebb.Name) bool {

@@ -76,11 +76,25 @@ func (e *Engine) Inspect(ctx context.Context, image string) (Image, error) {
 // download of a layer.
 func (e *Engine) Pull(ctx context.Context, image string, login ebb.Credential, progress func(string)) error {
 	progress("pulling " + image)
+	return explainPull(image, login, e.pull(ctx, image, login, progress))
+}
+
+// Authorise returns an error unless an image's registry gives it to a login. A pull by digest does not show that,
+// because the engine may answer it from its own copy.
+func (e *Engine) Authorise(ctx context.Context, image string, login ebb.Credential) error {
+	encoded, err := credentials(ctx, image, login)
+	if err == nil {
+		_, err = e.api.DistributionInspect(ctx, image, client.DistributionInspectOptions{EncodedRegistryAuth: encoded})
+	}
+	return explainPull(image, login, err)
+}
+
+func explainPull(image string, login ebb.Credential, err error) error {
 	advice := "`docker login` as the user that runs ebb, or set container.secrets.image_pull"
 	if login.Secret != "" {
 		advice = fmt.Sprintf("the secret %q", login.Secret.ID())
 	}
-	switch err := e.pull(ctx, image, login, progress); {
+	switch {
 	case err == nil, IsHopeless(err):
 		return err
 	case errdefs.IsNotFound(err), errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err),

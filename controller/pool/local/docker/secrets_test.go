@@ -68,12 +68,14 @@ func TestImageThatASecretPulledRunsOnlyForThoseWhomItsRegistryAccepts(t *testing
 	h.reopen()
 	refused(pulling("none", tag, "", ""), "set container.secrets.image_pull")
 	refused(pulling("wrong", tag, theirs, user+":sesame"), `the secret "login"`)
-	refused(pulling("digest", strings.TrimSuffix(tag, ":1")+"@"+rigtest.Must(img.Digest())(t).String(), "", ""), "cannot pull")
+	byDigest := strings.TrimSuffix(tag, ":1") + "@" + rigtest.Must(img.Digest())(t).String()
+	refused(pulling("digest", byDigest, "", ""), "cannot pull")
+	refused(pulling("wrong-digest", byDigest, theirs, user+":sesame"), "cannot pull")
 	refused(pulling("id", rigtest.Must(img.ConfigName())(t).String(), "", ""), "")
 	if status := pooltest.Await(t, h, "wrong", pool.Exited); !status.Hopeless {
 		t.Errorf("a wrong password gave %+v", status)
 	}
-	h.run(pulling("right", tag, theirs, login), pool.Ready)
+	h.run(pulling("right", byDigest, theirs, login), pool.Ready)
 
 	private.Close()
 	h.run(pulling("wake", tag, mine, user+":rotated"), pool.Ready)
