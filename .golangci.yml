@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 20m
-  build-tags: [postgres, llama, hosts]
+  build-tags: [cluster, postgres, llama, hosts]
 
 linters:
   default: standard
