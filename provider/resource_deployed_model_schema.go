@@ -90,7 +90,8 @@ func deploymentSchema() schema.Schema {
 			"spot":  optionalBool("Draws on preemptible quota. Changing it replaces the deployment."),
 			"flex_start": optionalObject("Ends the deployment at a fixed time, and draws on preemptible quota. Changing it replaces the deployment.",
 				attributes{"max_runtime_duration": runtime}),
-			"max_concurrency": optionalCount("How many requests one replica gets at a time; the rest wait in one queue. Defaults to no limit."),
+			"max_concurrency": optionalCount("How many requests one replica gets at a time; the rest wait in one queue. " +
+				"Defaults to the spec's `demand.concurrency`, or else to no limit."),
 			"container_logging": schema.BoolAttribute{
 				Optional: true, Computed: true, Default: booldefault.StaticBool(true),
 				MarkdownDescription: "Whether the replicas' output is kept. Defaults to true. Without it, errors have no log lines.",
