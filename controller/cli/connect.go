@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -38,16 +37,17 @@ func (c *connection) client() (*client.Client, error) {
 	if address != "" {
 		return nil, ebb.Errorf(ebb.Unauthenticated, "%s is set, so %s must be too", client.AddressVariable, client.TokenVariable)
 	}
-	var found []string
-	for _, file := range []string{c.dir.AddressFile(), c.dir.TokenFile()} {
-		text, err := os.ReadFile(file)
-		if err != nil {
-			return nil, ebb.Errorf(ebb.Unauthenticated,
-				"set %s and %s, or give the --data-dir of a running controller: %v", client.AddressVariable, client.TokenVariable, err)
-		}
-		found = append(found, strings.TrimSpace(string(text)))
+	secret, err := os.ReadFile(c.dir.TokenFile())
+	if err != nil {
+		return nil, ebb.Errorf(ebb.Unauthenticated,
+			"set %s and %s, or give the --data-dir of a running controller: %v", client.AddressVariable, client.TokenVariable, err)
 	}
-	return client.New(found[0], found[1])
+	url, err := os.ReadFile(c.dir.AddressFile())
+	if err != nil {
+		return nil, ebb.Errorf(ebb.Unavailable,
+			"no controller is running on %s. Start `ebb serve`, or set %s and %s", c.dir, client.AddressVariable, client.TokenVariable)
+	}
+	return client.New(string(url), string(secret))
 }
 
 // send makes one call to the controller.

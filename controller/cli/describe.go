@@ -70,13 +70,15 @@ func layDescription(p *display.Page, d description) {
 	p.Heading("Requests")
 	layLoad(p, live.Load)
 	for _, sentence := range live.Diagnosis {
-		p.Prose(display.Plain.Of("  > "), display.Plain.Of(sentence))
+		if live.Message == "" || !strings.Contains(sentence, live.Message) { // that is at the top
+			p.Prose(display.Plain.Of("  > "), display.Plain.Of(sentence))
+		}
 	}
 
 	p.Heading("Scaling")
 	field(p, "Range", "%s", describeRange(d.Deployment))
 	if live.Decision.Reason != "" {
-		field(p, "Target", "%d, because %s.", live.Decision.To, live.Decision.Reason)
+		field(p, "Target", "%d, because %s.", live.Decision.To, because(live.DeploymentSummary, live.Decision))
 	}
 	for _, s := range live.Signals {
 		field(p, "Signal", "%s", describeSignal(s))

@@ -18,7 +18,7 @@ const slightSkew, graveSkew = 2 * time.Second, time.Minute
 func checkController(ctx context.Context, conn *connection) (_ []finding, serves string) {
 	const check = "Controller"
 	api, err := conn.client()
-	if err != nil && conn.unset() {
+	if denied(err) && conn.unset() {
 		return []finding{absent.on(check, "none is named, so the clock and the pools are not checked: %v", err)}, ""
 	} else if err != nil {
 		return []finding{failed.on(check, "%v", err)}, ""

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -52,7 +53,7 @@ func checkDocker(ctx context.Context) finding {
 func checkGPUs(found gpu.Inventory) (findings []finding) {
 	const check = "GPU driver"
 	switch {
-	case len(found.Devices) == 0:
+	case len(found.Devices) == 0 && (found.Missing == "" || strings.Contains(found.Missing, "not found") || runtime.GOOS != "linux"):
 		return []finding{absent.on(check, "no GPU can be given out here: %s", cmp.Or(found.Missing, "NVIDIA's driver lists none"))}
 	case found.Missing != "":
 		findings = append(findings, warned.on(check, "%s", found.Missing))

@@ -57,9 +57,9 @@ func layExplanation(p *display.Page, e explanation) {
 	case ended(e.Health) || now.Reason == "":
 		p.Prose(display.Span{}, display.Bold.Sprintf("%s, and is %s.", has, e.Health))
 	case now.To == e.Ready:
-		p.Prose(display.Span{}, display.Bold.Sprintf("%s, because %s.", has, now.Reason))
+		p.Prose(display.Span{}, display.Bold.Sprintf("%s, because %s.", has, because(e.DeploymentSummary, now)))
 	default:
-		p.Prose(display.Span{}, display.Bold.Sprintf("%s ready and wants %d, because %s.", has, now.To, now.Reason))
+		p.Prose(display.Span{}, display.Bold.Sprintf("%s ready and wants %d, because %s.", has, now.To, because(e.DeploymentSummary, now)))
 	}
 	if advice := adviceOn(e.Decision.Limit); advice != "" {
 		p.Prose(display.Span{}, display.Plain.Of(advice))
@@ -80,6 +80,14 @@ func layExplanation(p *display.Page, e explanation) {
 		lead := fmt.Sprintf("  %s  %-10s  %-7s  ", d.Time.Local().Format("Jan _2 15:04:05"), display.Relative(d.Time, e.Time), change)
 		p.Prose(display.Faint.Of(lead), display.Plain.Of(d.Reason+"."))
 	}
+}
+
+// because leaves the signals out where they have no say.
+func because(d ebb.DeploymentSummary, now ebb.Decision) string {
+	if d.Min == d.Max && now.To == d.Max && now.Limit != ebb.LimitMaximum {
+		return fmt.Sprintf("its minimum and its maximum are both %d", d.Max)
+	}
+	return now.Reason
 }
 
 func adviceOn(limit ebb.Limit) string {

@@ -122,10 +122,12 @@ type progress struct {
 	replica         string // the one that has come furthest
 	done            int
 	doing, obstacle string // as last printed
+	drawn           bool   // the cursor is on the stage in hand
 }
 
 func (b *progress) clear() {
-	if b.page.CanRedraw() {
+	if b.drawn {
+		b.drawn = false
 		_ = b.page.Overwrite()
 	}
 }
@@ -156,7 +158,7 @@ func (b *progress) update(live ebb.LiveDeployment) {
 		b.page.Line(count, display.Plain.Of(s.doing))
 	}
 	_ = b.page.Flush()
-	if b.done < len(stages) && b.page.CanRedraw() {
+	if b.drawn = b.done < len(stages) && b.page.CanRedraw(); b.drawn {
 		_ = b.page.Overwrite(count, display.Plain.Sprintf("%s, %s  ", s.doing, display.Duration(s.took(first.Start).Std().Round(time.Second))),
 			display.Faint.Of(first.Message))
 	}

@@ -36,7 +36,7 @@ func TestAnOperatorsWakeIsTimedAndHoldsOffSleep(t *testing.T) {
 		looptest.Must(w.Wake(t.Context(), d, noOptions))(w)
 		w.Pass(start)
 		w.Expect(d, 1, 1)
-		rigtest.Contains(t, lastDecision(t, w, d).Reason, "a wake was asked for")
+		rigtest.Contains(t, lastDecision(t, w, d).Reason, "an operator called for it")
 
 		w.Pass(9 * time.Minute)
 		looptest.Must(w.Wake(t.Context(), d, noOptions))(w)

@@ -53,12 +53,15 @@ func Duration(d time.Duration) string {
 // Seconds is Duration for a number of seconds.
 func Seconds(s float64) string { return Duration(time.Duration(s * float64(time.Second))) }
 
-// Relative returns "in 5m" or "3m20s ago".
+// Relative returns "in 5m", "just now" or "3m20s ago".
 func Relative(t, now time.Time) string {
-	if d := t.Sub(now).Round(time.Second); d > 0 {
+	switch d := t.Sub(now).Round(time.Second); {
+	case d > 0:
 		return "in " + Duration(d)
+	case d < 0:
+		return Duration(-d) + " ago"
 	}
-	return Duration(now.Sub(t).Round(time.Second)) + " ago"
+	return "just now"
 }
 
 // Count returns "1 replica" or "3 replicas".
