@@ -47,6 +47,12 @@ func (a *actor) remember() {
 		t.Target = a.scaler.Memory().Target
 	}
 	a.history.Record(t)
+	// The demand policy reads no metric. What it goes by is the slots that it asks for.
+	if a.scaling().Demand != nil && t.Target > 0 {
+		for _, input := range a.standing.Inputs {
+			a.history.Observe([]ebb.Signal{{Metric: input.Metric, Value: input.Value, Target: input.Target, Total: true}})
+		}
+	}
 }
 
 // signalsOf returns the readings that have a value. The first scaled of them are the ones with a target.

@@ -155,3 +155,17 @@ func TestHistoryRefusesWhatCannotBe(t *testing.T) {
 		wantFailure(t, err, ebb.InvalidArgument, "span")
 	})
 }
+
+func TestDemandPolicyHasASignalToo(t *testing.T) {
+	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+		slowReplies(w, time.Second)
+		s := bounds(1, 9)
+		s.Demand = &ebb.Demand{Concurrency: 4}
+		d := w.Succeed(w.Submit(scaled(s)))
+		defer keepCalling(w, d, 3)()
+		w.Pass(time.Minute)
+		if s := liveView(t, w, d).Signals; !slices.ContainsFunc(s, func(s ebb.Signal) bool { return s.Metric == "demand" && s.Target == 4 && s.Value >= 3 }) {
+			t.Errorf("the signals are %+v", s)
+		}
+	})
+}

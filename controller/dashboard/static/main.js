@@ -35,6 +35,7 @@ async function route() {
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
   const name = deploymentAddress.exec(location.hash)?.[1];
+  get('caller', signal).then(introduce, () => {}); // the page's own requests report a failure
   try {
     await (name ? showDeployment(main, name, signal, reporter()) : showOverview(main, signal, reporter()));
   } catch (refusal) {
@@ -42,6 +43,11 @@ async function route() {
     page.abort();
     explain(refusal, name);
   }
+}
+
+function introduce({ name, grants }) {
+  const roles = grants.map((g) => (g.project === '*' ? g.role : `${g.role} of ${g.project}`));
+  caller.textContent = `${name} · ${roles.join(', ')}`;
 }
 
 // reporter returns a function that says whether the figures on the page are current.
@@ -59,8 +65,8 @@ function explain(refusal, deployment) {
   if (refusal.status === 401) return askForToken('The controller does not accept that token. It may be mistyped, expired or revoked.');
   const back = deployment && h('p', h('a', { href: '#/' }, 'Back to the overview'));
   main.replaceChildren(refusal.status === 403
-    ? panel('This token may not see that', h('p', refusal.message), h('p.muted', 'Sign out, and sign in with one that has the viewer role or a higher one.'), back)
-    : panel('It is not there', h('p', refusal.message), h('p.muted', 'It may have been undeployed, or replaced.'), back));
+    ? panel('This token may not see that', h('p', sentence(refusal.message)), h('p.muted', 'Sign out, and sign in with one that has the viewer role or a higher one.'), back)
+    : panel('It is not there', h('p', sentence(refusal.message)), h('p.muted', 'It may have been undeployed, or replaced.'), back));
 }
 
 function askForToken(problem) {
@@ -76,7 +82,7 @@ function askForToken(problem) {
   main.replaceChildren(panel('Sign in',
     problem && h('p.notice.bad', { role: 'alert' }, problem),
     h('form', { onsubmit }, h('label', { for: 'token' }, 'Token'), input, h('button.primary', 'Sign in')),
-    h('p.muted.small', { id: 'token-help' }, 'Use an API key with the viewer role, or the admin token: ', h('code', 'cat ~/.ebb/admin-token'),
+    h('p.muted.small', { id: 'token-help' }, 'Use an API key with the viewer role, or the admin token in ', h('code', '~/.ebb/admin-token'),
       '. It is kept until this tab closes.')));
   input.focus();
 }

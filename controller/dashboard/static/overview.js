@@ -42,7 +42,7 @@ export function showOverview(main, signal, report) {
     render(top, deployed.length ? [h('h1.hidden', 'Overview'), totals(overview, deployed)] : welcome());
     const labels = Object.entries(groups).map(([key, [label, test]]) => [key, [label, h('span.tally', number(rows.filter(test).length))]]);
     render(filters, choices('Show', labels, view.group, (group) => change({ group })));
-    const words = view.words.toLowerCase().split(/\s+/);
+    const words = view.words.toLowerCase().split(/[\s/]+/);
     render(list, listing(rows.filter(groups[view.group][1]).filter((row) => words.every((w) => row.text.includes(w))), overview.time, change));
     render(bottom, pools(overview.pools), quotas(overview.quotas));
     if (!top.isConnected) main.replaceChildren(top, endpoints, bottom);
