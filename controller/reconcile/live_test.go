@@ -95,6 +95,17 @@ func TestDiagnosisSaysWhereTheTimeGoes(t *testing.T) {
 	}
 }
 
+func TestDiagnosisSeesAQueueBeforeItsRequestsEnd(t *testing.T) {
+	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+		slowReplies(w, time.Second)
+		d := w.Succeed(w.Submit(ebb.DeployedModel{Settings: ebb.Settings{MaxConcurrency: 1}}))
+		w.Predict(d)
+		defer keepCalling(w, d, 6)()
+		w.Pass(time.Second / 2)
+		rigtest.Contains(t, liveView(t, w, d).Diagnosis[0], "A queue is building up: it holds 5, against 1 on the replicas")
+	})
+}
+
 func TestDiagnosisOfASleeperAndOfItsWake(t *testing.T) {
 	looptest.Run(t, func(t *testing.T, w *looptest.World) {
 		d := w.Succeed(w.Submit(scaled(sleepy(1))))

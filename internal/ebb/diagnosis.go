@@ -25,13 +25,16 @@ func (l LiveDeployment) Diagnose(d Deployment) []string {
 		say("No replica is ready%s.", queued(load))
 		text = append(text, l.remedy(d))
 	case queueing:
-		say("Requests wait in the queue: up to %s, against %s on a replica.", seconds(load.Wait.P95), seconds(load.Service))
+		say("Requests wait in the queue: %s at p95, against %s on a replica.", seconds(load.Wait.P95), seconds(load.Service))
 		if slots := d.Slots(); slots > 0 && load.Queued > 0 {
 			say("Each replica takes %d at a time%s.", slots, queued(load))
 			text = append(text, l.remedy(d))
 		} else {
 			say("None waits now.")
 		}
+	case load.Queued > load.Open-load.Queued: // too new to show in the requests that have ended
+		say("A queue is building up: it holds %d, against %d on the replicas.", load.Queued, load.Open-load.Queued)
+		text = append(text, l.remedy(d))
 	case load.Service > 0:
 		say("The time is spent in the model server, %s on average, and not in the queue.", seconds(load.Service))
 		if cause := l.strain(d); cause != "" {
@@ -74,8 +77,8 @@ func (l LiveDeployment) strain(d Deployment) string {
 func (l LiveDeployment) remedy(d Deployment) string {
 	starting := slices.DeleteFunc(slices.Clone(l.Replicas), func(r LiveReplica) bool { return r.Awaits == "" })
 	switch {
-	case l.Health == HealthDegraded || l.Health == HealthDown:
-		return "It is kept from its target: " + l.Message
+	case l.Message != "":
+		return "It is short of its target: " + l.Message
 	case len(starting) > 0 || l.Ready < l.Target:
 		return fmt.Sprintf("It is starting %d more%s.", cmp.Or(len(starting), l.Target-l.Ready), lastStart(d))
 	case l.Target >= l.Max:

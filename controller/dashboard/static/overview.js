@@ -15,7 +15,7 @@ const resting = (row) => !row.health || row.health === 'asleep' || row.health ==
 const groups = {
   all: ['All', () => true],
   troubled: ['Need attention', troubled],
-  running: ['Running', (row) => !resting(row)],
+  awake: ['Awake', (row) => !resting(row)],
   asleep: ['Asleep', (row) => row.health === 'asleep'],
 };
 
