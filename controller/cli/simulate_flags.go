@@ -67,7 +67,8 @@ func (f *simulateFlags) define(cmd *cobra.Command) {
 	flags.DurationVar(&f.stay, "min-scaleup-period", 0, "how long it stays up after a wake (default 1h for vertex; demand chooses)")
 	flags.DurationVar(&f.hold, "hold-timeout", ebb.MaxHoldTimeout, "how long a request waits for a wake; 0 refuses it")
 	flags.StringArrayVar(&f.schedules, "schedule", nil, `a minimum by the clock, such as "mon,tue 08:00-18:00 Europe/Berlin 2"; may be repeated`)
-	flags.TimeVar(&f.start, "start-time", time.Time{}, []string{time.RFC3339}, "when the trace begins, for schedules (default its own date, or a Monday at 00:00 UTC)")
+	flags.TimeVar(&f.start, "start-time", time.Time{}, []string{time.RFC3339},
+		"when the trace begins, for schedules (default its own date, or a Monday at 00:00 UTC)")
 
 	usual := simulate.DefaultTiming
 	flags.DurationVar(&f.timing.Fixed, "service-time", 0, "how long every request takes, for a trace that does not say")

@@ -77,7 +77,7 @@ func (s *Scaler) Evict(now time.Time, traffic Traffic, idle time.Duration, reaso
 
 // SleepTime returns when the deployment goes to zero if no traffic comes first. It is zero if it will not.
 func (s *Scaler) SleepTime(settings ebb.Scaling) time.Time {
-	if settings.Min() > 0 || s.memory.WakeTime.IsZero() || !s.memory.ZeroSince.IsZero() {
+	if settings.Min() > 0 || s.timetable.minimum() > 0 || s.memory.WakeTime.IsZero() || !s.memory.ZeroSince.IsZero() {
 		return time.Time{}
 	}
 	period := s.idlePeriod(settings)
