@@ -36,7 +36,8 @@ func TestWhatASecretDownloadedIsNotGivenToThoseWhoMayOnlyListIt(t *testing.T) {
 
 	w.reopen()
 	w.fails("s3://models/", true, "the host's credentials may not read it")
-	if _, err := w.tryWith("b", "s3://models/", "LISTER:password"); !artifact.IsHopeless(err) || !strings.Contains(err.Error(), `the secret "key" may not read it`) {
+	_, err := w.tryWith("b", "s3://models/", "LISTER:password")
+	if !artifact.IsHopeless(err) || !strings.Contains(err.Error(), `the secret "key" may not read it`) {
 		t.Errorf("another project's key gave %v", err)
 	}
 	before := w.Requests()
