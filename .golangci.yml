@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 20m
-  build-tags: [cluster, postgres, llama, hosts]
+  build-tags: [cluster, release, clients, postgres, llama, hosts]
 
 linters:
   default: standard
@@ -61,6 +61,20 @@ linters:
           deny:
             - pkg: github.com/ebb-serving/terraform-provider-ebb/controller/store
               desc: the gateway, pools and signals never touch the store
+        google-types:
+          files: ["$all", "!**/controller/vertex/**"]
+          deny:
+            - pkg: cloud.google.com/go/aiplatform
+              desc: Vertex AI's types stay inside package vertex
+        vertex:
+          files: ["**/controller/vertex/**", "!$test"]
+          deny:
+            - pkg: github.com/ebb-serving/terraform-provider-ebb/controller/store
+              desc: the translation reaches state only through the service
+            - pkg: cloud.google.com/go/aiplatform/apiv1/
+              desc: a second set of types would add to the start of every replica
+            - pkg: cloud.google.com/go/aiplatform/apiv1beta1$
+              desc: the generated client is for tests
         reconcile:
           files: ["**/controller/reconcile/**", "**/controller/store/**", "!$test"]
           deny:
