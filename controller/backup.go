@@ -41,9 +41,10 @@ func (d DataDir) Restore(ctx context.Context, databaseURL string, backup io.Read
 	if result.Restored, err = s.Restore(ctx, backup, replace); err != nil {
 		return result, err
 	}
-	if tokens, err := auth.New(ctx, s, d.TokenFile()); err == nil {
+	if tokens, err := auth.New(ctx, s, d.TokenFile(), auth.DefaultTrust); err == nil {
 		token, _ := os.ReadFile(d.TokenFile()) // a missing one does not work
-		result.TokenWorks = tokens.Check("Bearer "+string(token)) == nil
+		_, err = tokens.Identify("Bearer " + string(token))
+		result.TokenWorks = err == nil
 	}
 	return result, nil
 }

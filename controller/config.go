@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
@@ -19,8 +20,8 @@ type Config struct {
 	DataDir DataDir
 	// DatabaseURL names a PostgreSQL database, and may hold a password. Without it, state is in SQLite in DataDir.
 	DatabaseURL string
-	// AdminToken replaces the stored one. Without it, the first start makes one and writes it to DataDir.
-	AdminToken string
+	// Tokens replace the stored ones. Without an admin token, the first start makes one and writes it to DataDir.
+	Tokens auth.Chosen
 	PortConfig
 	// PeerURL is where the other controllers on the database reach this one. Empty is where it listens.
 	PeerURL string

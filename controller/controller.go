@@ -70,10 +70,10 @@ func Run(ctx context.Context, cfg Config) error {
 }
 
 func newController(ctx context.Context, cfg Config, db *store.Store, port *port) (*controller, error) {
-	if err := auth.SetAdminToken(ctx, db, cfg.AdminToken); err != nil {
+	if err := cfg.Tokens.Store(ctx, db); err != nil {
 		return nil, err
 	}
-	tokens, err := auth.New(ctx, db, cfg.DataDir.TokenFile())
+	tokens, err := auth.New(ctx, db, cfg.DataDir.TokenFile(), cfg.KeyTrust)
 	if err != nil {
 		return nil, err
 	}

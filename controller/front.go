@@ -40,9 +40,9 @@ func newFront(self store.Gateway, tokens *auth.Authenticator, log *slog.Logger) 
 	f := &front{dialer: dialer, tokens: tokens, metrics: prometheus.NewRegistry(), log: log, ready: make(chan struct{})}
 	f.setReady = sync.OnceFunc(func() { close(f.ready) })
 	f.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	f.gateway = gateway.New(gateway.Config{Authenticate: tokens.Check, Metrics: f.metrics, Dial: dialer.Dial})
+	f.gateway = gateway.New(gateway.Config{Authenticate: tokens.Identify, Metrics: f.metrics, Dial: dialer.Dial})
 	self.Boot = rand.Text()
-	f.follower = &relay.Follower{Gateway: f.gateway, Dialer: dialer, Self: self, SetKeys: tokens.Set, Ready: f.setReady, Log: log}
+	f.follower = &relay.Follower{Gateway: f.gateway, Dialer: dialer, Self: self, Keys: tokens, Ready: f.setReady, Log: log}
 	return f, nil
 }
 

@@ -56,7 +56,7 @@ func RunGateway(ctx context.Context, cfg GatewayConfig) error {
 	}
 	defer port.Close()
 	name := fmt.Sprintf("%s:%d", hostName(), port.Addr().(*net.TCPAddr).Port)
-	f, err := newFront(store.Gateway{Name: name, Version: cfg.Version}, new(auth.Authenticator), cfg.Log)
+	f, err := newFront(store.Gateway{Name: name, Version: cfg.Version}, auth.NewFollower(cfg.KeyTrust), cfg.Log)
 	if err != nil {
 		return err
 	}

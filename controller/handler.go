@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/api"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/vertex"
@@ -29,7 +30,7 @@ func (f *front) handler(closing context.Context, metrics prometheus.Gatherer, re
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", f.serveReadiness)
-	mux.Handle("GET /metrics", f.guard(promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})))
+	mux.Handle("GET /metrics", f.reserve(ebb.RightView, promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})))
 	mux.Handle("/", rest)
 	unwrapping := vertex.NewPrediction(f.gateway)
 
@@ -82,26 +83,27 @@ func (f *front) awaitRoutes(closing context.Context, w http.ResponseWriter, r *h
 	return false
 }
 
-// guard lets in only callers with a token.
+// guard lets in only callers with a token, and tells next who they are.
 func (f *front) guard(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if err := f.tokens.Check(r.Header.Get("Authorization")); err != nil {
+		caller, err := f.tokens.Identify(r.Header.Get("Authorization"))
+		if err != nil {
 			writeError(w, r, err)
 			return
 		}
-		next.ServeHTTP(w, r)
+		next.ServeHTTP(w, r.WithContext(auth.With(r.Context(), caller)))
 	}
 }
 
-// guardRelay lets in only gateways and other controllers.
-func (f *front) guardRelay(next http.Handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if err := f.tokens.CheckGateway(r.Header.Get("Authorization")); err != nil {
+// reserve is guard for what spans all projects, and so takes a right on all.
+func (f *front) reserve(right ebb.Right, next http.Handler) http.HandlerFunc {
+	return f.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := auth.From(r.Context()).Need(right, ""); err != nil {
 			writeError(w, r, err)
 			return
 		}
 		next.ServeHTTP(w, r)
-	}
+	}))
 }
 
 // endPolls has a long poll return early when ctx ends, so that its caller asks the next controller.

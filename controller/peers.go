@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"net"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 )
 
 // peers is how a gateway or a standby reaches the leader.
@@ -46,7 +46,7 @@ func newPeers(own *tls.Certificate) peers {
 	http1.SetHTTP1(true)
 	http2.SetHTTP2(true)
 	http2.SetUnencryptedHTTP2(true)
-	return peers{token: "ebb_" + rand.Text(), http1: transport(http1), http2: transport(http2)}
+	return peers{token: auth.NewToken(), http1: transport(http1), http2: transport(http2)}
 }
 
 // transport keeps HTTP/2 for gRPC, which needs it, as a tunnel needs HTTP/1.1.

@@ -27,6 +27,8 @@ type PortConfig struct {
 	BehindTLSProxy  bool
 	// ShutdownDelay is how long it goes on serving, but not ready, so that a load balancer can notice.
 	ShutdownDelay time.Duration
+	// KeyTrust is how long tokens are accepted after the last word from the leader or the database.
+	KeyTrust time.Duration
 }
 
 // port is an open PortConfig.
@@ -41,6 +43,9 @@ type port struct {
 func (c PortConfig) open() (*port, error) {
 	if (c.TLSCert == "") != (c.TLSKey == "") {
 		return nil, errors.New("--tls-cert and --tls-key go together")
+	}
+	if c.KeyTrust < time.Second {
+		return nil, errors.New("--trust-keys-for must be at least 1s")
 	}
 	address, err := net.ResolveTCPAddr("tcp", c.Listen)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
@@ -21,7 +22,7 @@ const sleepingEndpoint ebb.Name = "projects/p/locations/l/endpoints/e"
 
 // send starts a server whose one model never wakes, sends it some bytes, and returns the connection.
 func send(ctx context.Context, t *testing.T, text string) net.Conn {
-	gw, deployment := gateway.New(gateway.Config{Authenticate: func(string) error { return nil }}), sleepingEndpoint+"/deployedModels/1"
+	gw, deployment := gateway.New(gateway.Config{Authenticate: admin}), sleepingEndpoint+"/deployedModels/1"
 	gw.SetDeployment(gateway.Deployment{Name: deployment, Routes: ebb.Routes{Predict: "/"}, Hold: time.Hour})
 	gw.SetEndpoint(gateway.Endpoint{Name: sleepingEndpoint, Limits: ebb.Endpoint{}.Limits(), Targets: []ebb.Share{{DeployedModel: deployment, Percent: 100}}})
 	listener, log := bufconn.Listen(4096), slog.New(slog.DiscardHandler)
@@ -72,3 +73,5 @@ func TestUnusedConnectionDoesNotDelayShutdown(t *testing.T) {
 		}
 	})
 }
+
+func admin(string) (*ebb.Caller, error) { return auth.Admin(), nil }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/api"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/batch"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
@@ -20,6 +21,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/vertex"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 const prunePeriod = time.Hour
@@ -81,20 +83,22 @@ func (c *controller) openTerm(ctx context.Context, db *store.Store) (_ *term, er
 	replicas.follow(reconciler)
 	svc := &service.Service{
 		Store: db, Reconciler: reconciler, Pool: replicas, Machines: replicas, Gateways: t.hub, Vault: replicas.vault,
-		Now: time.Now, MinIdlePeriod: cfg.MinIdlePeriod,
+		Keys: c.tokens, Now: time.Now, MinIdlePeriod: cfg.MinIdlePeriod,
 	}
+	own := *svc
+	own.Self = auth.Everywhere("the controller", ebb.RoleAdmin)
 	t.metrics.MustRegister(svc.Collector())
 
 	var background sync.WaitGroup
 	lasting, end := context.WithCancel(context.WithoutCancel(ctx))
 	t.closers = append(t.closers, background.Wait, end)
 	background.Go(func() { prune(lasting, svc, cfg.Log) })
-	jobs := batch.Runner{Service: svc, Predict: c.gateway.ServeTrusted, Dir: filepath.Join(string(c.cfg.DataDir), "batch"), Log: cfg.Log}
+	jobs := batch.Runner{Service: &own, Predict: c.gateway.ServeTrusted, Dir: filepath.Join(string(c.cfg.DataDir), "batch"), Log: cfg.Log}
 	background.Go(func() { jobs.Run(lasting) })
 
 	mux := http.NewServeMux()
 	mux.Handle(api.Prefix, c.guard(api.New(svc, cfg.Version, cfg.Log)))
-	mux.Handle(relay.Prefix, c.guardRelay(t.hub.Handler(replicas.fleet.IssuePass)))
+	mux.Handle(relay.Prefix, c.reserve(ebb.RightFollow, t.hub.Handler(replicas.fleet.IssuePass)))
 	management := c.guard(vertex.NewManagement(svc, cfg.Log))
 	t.Handler = endPolls(lasting, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if vertex.Manages(r) {

@@ -13,9 +13,7 @@ import (
 func backupRoutes(s *service.Service) []route {
 	return []route{
 		plain(http.MethodGet, place{nil, "/backup"}, "GetBackup", "Download all of the state, secrets and the hosts' certificate authority included",
-			func(ctx context.Context, _ call) (download, error) {
-				return func(w io.Writer) error { return s.Store.Backup(ctx, w) }, nil
-			}),
+			func(ctx context.Context, _ call) (download, error) { return s.Backup(ctx) }),
 		plain(http.MethodGet, place{nil, "/restore"}, "GetRestore", "Get the latest restore, and what runs that its backup does not know",
 			func(ctx context.Context, _ call) (ebb.Restore, error) { return s.LatestRestore(ctx) }),
 		plain(http.MethodPost, place{nil, "/restore/confirm"}, "ConfirmRestore", "Remove what the restored backup does not know",

@@ -19,7 +19,7 @@ func hostRoutes(s *service.Service) []route {
 		plain(http.MethodGet, place{nil, "/gateways"}, "ListGateways", "List the lone gateways and the standby controllers",
 			func(ctx context.Context, _ call) (ebb.Page[ebb.Gateway], error) { return s.ListGateways(ctx) }),
 		plain(http.MethodGet, collection(kind), "ListHosts", "List the machines that run ebb agent",
-			func(context.Context, call) (ebb.Page[ebb.Host], error) { return s.ListHosts(), nil }),
+			func(ctx context.Context, _ call) (ebb.Page[ebb.Host], error) { return s.ListHosts(ctx) }),
 		plain(http.MethodGet, item(kind), "GetHost", "Get one host",
 			func(ctx context.Context, c call) (ebb.Host, error) { return s.GetHost(ctx, c.name) }),
 		withBody(http.MethodPost, place{kind, "/joinToken"}, "CreateJoinToken", "Make a single-use token with which a machine joins as this host",
@@ -27,16 +27,16 @@ func hostRoutes(s *service.Service) []route {
 				return s.InviteHost(ctx, c.name, body, c.options)
 			}),
 		withBody(http.MethodPost, place{kind, "/drain"}, "DrainHost", "Move a host's replicas elsewhere, and give it no more",
-			func(_ context.Context, c call, body ebb.DrainRequest) (ebb.Host, error) {
-				return s.DrainHost(c.name, body, c.options)
+			func(ctx context.Context, c call, body ebb.DrainRequest) (ebb.Host, error) {
+				return s.DrainHost(ctx, c.name, body, c.options)
 			}),
 		plain(http.MethodPost, place{kind, "/undrain"}, "UndrainHost", "Let a host take replicas again",
-			func(_ context.Context, c call) (ebb.Host, error) { return s.UndrainHost(c.name, c.options) }),
+			func(ctx context.Context, c call) (ebb.Host, error) { return s.UndrainHost(ctx, c.name, c.options) }),
 		withBody(http.MethodPost, place{kind, "/disableGpu"}, "DisableGpu", "Take a GPU out of use, and move its replicas", switchGPU(false)),
 		withBody(http.MethodPost, place{kind, "/enableGpu"}, "EnableGpu", "Put a GPU back in use, whatever took it out", switchGPU(true)),
 		plain(http.MethodDelete, item(kind), "RemoveHost", "Forget a host, and refuse its tokens and certificate",
-			func(_ context.Context, c call) (service.Empty, error) {
-				return s.RemoveHost(c.name, c.force, c.options)
+			func(ctx context.Context, c call) (service.Empty, error) {
+				return s.RemoveHost(ctx, c.name, c.force, c.options)
 			},
 			boolean("force", "Remove it even if it has replicas.", func(c *call) *bool { return &c.force })),
 	}

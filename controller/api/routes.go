@@ -11,48 +11,20 @@ import (
 )
 
 func routes(s *service.Service) []route {
+	projects := stored(s, ebb.KindProject, "Project", store.Projects, s.CreateProject, s.UpdateProject, s.DeleteProject)
+	projects.list = atTop(s.ListProjects)
 	return slices.Concat(
-		documents[ebb.Model]{ebb.KindModel, "Model", store.Models, s.CreateModel, s.UpdateModel, s.DeleteModel}.routes(s),
-		documents[ebb.Endpoint]{ebb.KindEndpoint, "Endpoint", store.Endpoints, s.CreateEndpoint, s.UpdateEndpoint, s.DeleteEndpoint}.routes(s),
-		documents[ebb.AutoscalingSpec]{ebb.KindSpec, "AutoscalingSpec", store.Specs, s.CreateSpec, s.UpdateSpec, s.DeleteSpec}.routes(s),
-		documents[ebb.Secret]{ebb.KindSecret, "Secret", store.Secrets, s.CreateSecret, s.UpdateSecret, s.DeleteSecret}.routes(s),
-		documents[ebb.Pool]{ebb.KindPool, "Pool", store.Pools, s.CreatePool, s.UpdatePool, s.DeletePool}.routes(s),
-		documents[ebb.Project]{ebb.KindProject, "Project", store.Projects, s.CreateProject, s.UpdateProject, s.DeleteProject}.routes(s),
+		accessRoutes(s),
+		stored(s, ebb.KindModel, "Model", store.Models, s.CreateModel, s.UpdateModel, s.DeleteModel).routes(),
+		stored(s, ebb.KindEndpoint, "Endpoint", store.Endpoints, s.CreateEndpoint, s.UpdateEndpoint, s.DeleteEndpoint).routes(),
+		stored(s, ebb.KindSpec, "AutoscalingSpec", store.Specs, s.CreateSpec, s.UpdateSpec, s.DeleteSpec).routes(),
+		stored(s, ebb.KindSecret, "Secret", store.Secrets, s.CreateSecret, s.UpdateSecret, s.DeleteSecret).routes(),
+		stored(s, ebb.KindPool, "Pool", store.Pools, s.CreatePool, s.UpdatePool, s.DeletePool).routes(),
+		projects.routes(),
 		[]route{list(s, place{ebb.KindModel, "/versions"}, "ListModelVersions", "List a model's versions", store.ModelVersions, "@")},
 		trafficRoutes(s), deploymentRoutes(s), operationRoutes(s), projectRoutes(s), batchRoutes(s), hostRoutes(s), operatorRoutes(s), backupRoutes(s),
 		insightRoutes(s),
 	)
-}
-
-// documents are resources that are written whole and take effect at once.
-type documents[T any] struct {
-	kind   *ebb.Kind
-	title  string
-	table  store.Table[T]
-	create func(context.Context, ebb.Name, string, T, service.Options) (T, error)
-	update func(context.Context, ebb.Name, T, service.Options) (T, error)
-	delete func(context.Context, ebb.Name, service.Options) (service.Empty, error)
-}
-
-func (d documents[T]) routes(s *service.Service) []route {
-	// By collection, because the table of endpoints also holds those that batch jobs keep under their own names.
-	noun, under := d.kind.Noun, ebb.Name(d.kind.Collection+"/")
-	if d.kind.Parent != nil {
-		under = "/" + under
-	}
-	return []route{
-		withBody(http.MethodPost, collection(d.kind), "Create"+d.title, "Create one "+noun,
-			func(ctx context.Context, c call, body T) (T, error) {
-				return d.create(ctx, c.name, c.id, body, c.options)
-			}, idParam),
-		list(s, collection(d.kind), "List"+d.title+"s", "List "+noun+"s", d.table, under),
-		plain(http.MethodGet, item(d.kind), "Get"+d.title, "Get one "+noun,
-			func(ctx context.Context, c call) (T, error) { return service.Get(ctx, s, d.table, c.name) }),
-		withBody(http.MethodPut, item(d.kind), "Update"+d.title, "Replace one "+noun+"'s fields",
-			func(ctx context.Context, c call, body T) (T, error) { return d.update(ctx, c.name, body, c.options) }),
-		plain(http.MethodDelete, item(d.kind), "Delete"+d.title, "Delete one "+noun,
-			func(ctx context.Context, c call) (service.Empty, error) { return d.delete(ctx, c.name, c.options) }),
-	}
 }
 
 // list serves the documents whose names are the one in the path, then separator, then anything.

@@ -1,182 +1,126 @@
-// Package auth issues the admin token and checks bearer tokens.
+// Package auth finds out who is calling: it checks Ebb's own tokens, and those that CI services sign.
+// What a caller may do is ebb.Caller's to say.
 package auth
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"crypto/subtle"
-	"fmt"
-	"log/slog"
-	"reflect"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// RefreshPeriod is how often a running controller rereads the tokens, and so how long a replaced one lives on.
-const RefreshPeriod = 500 * time.Millisecond
+// DefaultTrust is how long keys are used after the last word from the leader or the database.
+const DefaultTrust = 24 * time.Hour
 
-const (
-	adminToken       ebb.Name = "tokens/admin"
-	controllerTokens ebb.Name = "tokens/controllers/"
-)
-
-// Keyring is the hash of every valid token. It is all that a gateway needs to check one.
+// Keyring is all that it takes to check a token. It holds no secret.
 type Keyring struct {
-	Admin       []byte   `json:"admin"`
-	Controllers [][]byte `json:"controllers,omitempty"` // with which standbys follow the leader
+	Tokens []store.Token   `json:"tokens"`
+	Rules  []ebb.TrustRule `json:"rules,omitempty"`
+}
+
+type hash = [sha256.Size]byte
+
+// index is a Keyring, ready for use.
+type index struct {
+	callers map[hash]*ebb.Caller
+	rules   []ebb.TrustRule
+
+	mu       sync.Mutex // guards verified
+	verified map[hash]*ebb.Caller
 }
 
 // Authenticator checks tokens from memory, so that a request never waits for the store.
-// The zero value has no store, and knows only the keys that it is given.
 type Authenticator struct {
-	store *store.Store
-	keys  atomic.Pointer[Keyring]
+	trust      time.Duration
+	keys       atomic.Pointer[index]
+	trustUntil atomic.Pointer[time.Time]
+	issuers    issuers
 
-	mu       sync.Mutex // guards what follows
-	stored   Keyring    // as last read
+	store    *store.Store // nil in a lone gateway
+	mu       sync.Mutex   // guards what follows, and keeps an older read of the store from winning
+	stored   Keyring
+	stamp    string
 	follower func(Keyring)
 }
 
-// New returns an Authenticator. At the first start it writes an admin token to tokenFile.
-func New(ctx context.Context, s *store.Store, tokenFile string) (*Authenticator, error) {
-	a := &Authenticator{store: s}
-	err := a.refresh(ctx)
-	if ebb.CodeOf(err) == ebb.NotFound {
-		if err = s.Write(ctx, func(tx *store.Tx) error { return firstAdminToken(tx, tokenFile) }); err == nil {
-			err = a.refresh(ctx)
-		}
-	}
-	return a, err
-}
-
-// ResetAdminToken replaces the admin token, and writes the new one to tokenFile.
-func ResetAdminToken(ctx context.Context, s *store.Store, tokenFile string) error {
-	return s.Write(ctx, func(tx *store.Tx) error { return newAdminToken(tx, tokenFile) })
-}
-
-// firstAdminToken does nothing if a controller that started at the same moment came first.
-func firstAdminToken(tx *store.Tx, tokenFile string) error {
-	if _, found, err := store.Tokens.Find(tx, adminToken); err != nil || found {
-		return err
-	}
-	return newAdminToken(tx, tokenFile)
-}
-
-func newAdminToken(tx *store.Tx, tokenFile string) error {
-	token := "ebb_" + rand.Text()
-	hash := sha256.Sum256([]byte(token))
-	// The file comes first, so that the store never demands a token that nobody has.
-	if err := renameio.WriteFile(tokenFile, []byte(token+"\n"), 0o600, renameio.WithStaticPermissions(0o600)); err != nil {
-		return fmt.Errorf("write admin token: %w", err)
-	}
-	return store.Tokens.Put(tx, adminToken, store.Token{SHA256: hash[:]})
-}
-
-// Run follows changes that other processes make to the tokens, until ctx ends.
-func (a *Authenticator) Run(ctx context.Context, log *slog.Logger) {
-	for failing, tick := false, time.Tick(RefreshPeriod); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-			err := a.refresh(ctx)
-			if err != nil && !failing && ctx.Err() == nil {
-				log.Error("cannot reread tokens", "error", err)
-			}
-			failing = err != nil
-		}
-	}
-}
-
-func (a *Authenticator) refresh(ctx context.Context) error {
-	keys, err := store.View(ctx, a.store, func(tx *store.Tx) (keys Keyring, err error) {
-		admin, err := store.Tokens.Get(tx, adminToken)
-		if err != nil {
-			return keys, err
-		}
-		controllers, err := store.Tokens.List(tx, controllerTokens)
-		for _, token := range controllers {
-			keys.Controllers = append(keys.Controllers, token.SHA256)
-		}
-		keys.Admin = admin.SHA256
-		return keys, err
-	})
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	// A standby may have newer keys from the leader, which a read that shows no change must not undo.
-	if err == nil && !reflect.DeepEqual(keys, a.stored) {
-		a.stored = keys
-		if a.Set(keys); a.follower != nil {
-			a.follower(keys)
-		}
-	}
-	return err
+// NewFollower returns an Authenticator that knows only the keys that it is given, and uses them for as long as trust
+// after they were last confirmed.
+func NewFollower(trust time.Duration) *Authenticator {
+	a := &Authenticator{trust: trust}
+	a.keys.Store(new(index))
+	a.trustUntil.Store(new(time.Time))
+	return a
 }
 
 // Set replaces the keys.
-func (a *Authenticator) Set(keys Keyring) { a.keys.Store(&keys) }
-
-// Follow calls fn with the stored keys, now and whenever they change, until stop is called.
-func (a *Authenticator) Follow(fn func(Keyring)) (stop func()) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.follower = fn
-	fn(a.stored)
-	return func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.follower = nil
+func (a *Authenticator) Set(keys Keyring) {
+	next := &index{callers: make(map[hash]*ebb.Caller, len(keys.Tokens)), rules: keys.Rules, verified: map[hash]*ebb.Caller{}}
+	for _, token := range keys.Tokens {
+		next.callers[hash(token.SHA256)] = &token.Caller
 	}
+	a.keys.Store(next)
+	a.Confirm()
 }
 
-// Enrol makes a standby controller's token valid for following the leader, unless it is already.
-func (a *Authenticator) Enrol(ctx context.Context, controller, token string) error {
-	hash := sha256.Sum256([]byte(token))
-	if a.keys.Load().isController(hash) {
-		return nil
-	}
-	err := a.store.Write(ctx, func(tx *store.Tx) error {
-		return store.Tokens.Put(tx, controllerTokens+ebb.Name(controller), store.Token{SHA256: hash[:]})
-	})
-	return cmp.Or(err, a.refresh(ctx))
-}
+// Confirm says that the keys are still current.
+func (a *Authenticator) Confirm() { a.trustUntil.Store(new(time.Now().Add(a.trust))) }
 
-func (k *Keyring) isController(hash [sha256.Size]byte) bool {
-	return k != nil && slices.ContainsFunc(k.Controllers, func(known []byte) bool { return subtle.ConstantTimeCompare(hash[:], known) == 1 })
-}
-
-// Check takes the value of an Authorization header, and returns an ebb.Unauthenticated error unless it is valid.
-func (a *Authenticator) Check(authorization string) error {
-	hash, err := hashOf(authorization)
-	if keys := a.keys.Load(); err == nil && (keys == nil || subtle.ConstantTimeCompare(hash[:], keys.Admin) != 1) {
-		return ebb.Errorf(ebb.Unauthenticated, "the token is not valid on this controller")
-	}
-	return err
-}
-
-// CheckGateway is Check for a caller that follows the route table.
-func (a *Authenticator) CheckGateway(authorization string) error {
-	if hash, err := hashOf(authorization); err == nil && a.keys.Load().isController(hash) {
-		return nil
-	}
-	return a.Check(authorization)
-}
-
-func hashOf(authorization string) (hash [sha256.Size]byte, err error) {
+// Identify takes the value of an Authorization header, and returns who is calling. Do not change the result.
+func (a *Authenticator) Identify(authorization string) (*ebb.Caller, error) {
 	scheme, token, _ := strings.Cut(authorization, " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return hash, ebb.Errorf(ebb.Unauthenticated,
+		return nil, ebb.Errorf(ebb.Unauthenticated,
 			`this call needs the header "Authorization: Bearer TOKEN"; the admin token is in admin-token in the controller's data folder`)
 	}
-	return sha256.Sum256([]byte(strings.TrimSpace(token))), nil
+	now, keys := time.Now(), a.keys.Load()
+	if now.After(*a.trustUntil.Load()) {
+		return nil, ebb.Errorf(ebb.Unavailable, "no leader or database has been heard from lately, so this process cannot tell which tokens are valid")
+	}
+	token = strings.TrimSpace(token)
+	sum := hashOf(token)
+	// The lookup is by hash, so its timing says nothing of any token.
+	caller := keys.callers[sum]
+	if caller == nil && strings.Count(token, ".") == 2 {
+		var err error
+		if caller, err = a.identifyRun(keys, token, sum); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case caller == nil:
+		return nil, ebb.Errorf(ebb.Unauthenticated, "the token is not valid on this controller")
+	case !caller.ExpireTime.IsZero() && now.After(caller.ExpireTime):
+		return nil, ebb.Errorf(ebb.Unauthenticated, "the token of %s expired at %s", caller.Name, caller.ExpireTime.UTC().Format(time.RFC3339))
+	}
+	return caller, nil
+}
+
+func hashOf(token string) hash { return sha256.Sum256([]byte(token)) }
+
+// NewToken returns a random token.
+func NewToken() string { return "ebb_" + rand.Text() }
+
+// Record returns what is stored for a token.
+func Record(name ebb.Name, token string, caller ebb.Caller) store.Token {
+	sum := hashOf(token)
+	return store.Token{Name: name, SHA256: sum[:], Caller: caller}
+}
+
+type callerKey struct{}
+
+// With returns a context that says who is calling.
+func With(ctx context.Context, caller *ebb.Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, caller)
+}
+
+// From returns who is calling, or nil.
+func From(ctx context.Context) *ebb.Caller {
+	caller, _ := ctx.Value(callerKey{}).(*ebb.Caller)
+	return caller
 }

@@ -1,29 +1,54 @@
 package auth
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"strings"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// AdminTokenVariable holds an admin token of the operator's choice, for where nobody could collect a generated one.
-const AdminTokenVariable = "EBB_ADMIN_TOKEN"
+// These hold tokens of the operator's choice, for where nobody could collect generated ones before all must start.
+const (
+	AdminTokenVariable   = "EBB_ADMIN_TOKEN"
+	GatewayTokenVariable = "EBB_GATEWAY_TOKEN"
+)
 
-// minChosenToken keeps out passwords: the hash is a fast one, and nothing slows down guessing.
-const minChosenToken = 32
+const (
+	gatewayToken ebb.Name = "tokens/gateway"
+	// minChosenToken keeps out passwords: the hash is a fast one, and nothing slows down guessing.
+	minChosenToken = 32
+)
 
-// SetAdminToken replaces the admin token with a chosen one. An empty one changes nothing.
-func SetAdminToken(ctx context.Context, s *store.Store, token string) error {
+// Chosen are the values of those variables. An empty one changes nothing.
+type Chosen struct{ Admin, Gateway string }
+
+// Store makes the chosen tokens valid, in place of the ones before.
+func (c Chosen) Store(ctx context.Context, s *store.Store) error {
+	if c.Gateway != "" && c.Gateway == c.Admin {
+		return fmt.Errorf("%s and %s must differ", GatewayTokenVariable, AdminTokenVariable)
+	}
+	return cmp.Or(
+		choose(ctx, s, AdminTokenVariable, c.Admin, Admin()),
+		choose(ctx, s, GatewayTokenVariable, c.Gateway, everywhere("the gateway token", gatewayToken, ebb.RoleGateway)))
+}
+
+func choose(ctx context.Context, s *store.Store, variable, token string, holder *ebb.Caller) error {
 	if token == "" {
 		return nil
 	}
 	token = strings.TrimSpace(strings.TrimPrefix(token, "\ufeff")) // as it may have come from a file
 	if len(token) < minChosenToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return fmt.Errorf("%s must be at least %d ASCII characters, with no spaces. Make one with: openssl rand -hex 24", AdminTokenVariable, minChosenToken)
+		return fmt.Errorf("%s must be at least %d ASCII characters, with no spaces. Make one with: openssl rand -hex 24", variable, minChosenToken)
 	}
-	hash := sha256.Sum256([]byte(token))
-	return s.Write(ctx, func(tx *store.Tx) error { return store.Tokens.Put(tx, adminToken, store.Token{SHA256: hash[:]}) })
+	record := Record(holder.Grants[0].Source, token, *holder)
+	return s.Write(ctx, func(tx *store.Tx) error {
+		if old, _, err := store.Tokens.Find(tx, record.Name); err != nil || bytes.Equal(old.SHA256, record.SHA256) {
+			return err
+		}
+		return cmp.Or(tx.RevokeTokens(record.Name), tx.PutToken(record))
+	})
 }

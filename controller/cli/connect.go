@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -31,11 +32,12 @@ func (c *connection) unset() bool {
 // client never mixes the two sources, so the folder's token goes only to the folder's controller.
 func (c *connection) client() (*client.Client, error) {
 	address, token := os.Getenv(client.AddressVariable), os.Getenv(client.TokenVariable)
-	if token != "" {
-		return client.New(cmp.Or(address, client.DefaultAddress), token)
-	}
-	if address != "" {
-		return nil, ebb.Errorf(ebb.Unauthenticated, "%s is set, so %s must be too", client.AddressVariable, client.TokenVariable)
+	if address+token != "" {
+		api, err := client.FromEnvironment(cmp.Or(address, client.DefaultAddress))
+		if errors.Is(err, client.ErrNoToken) {
+			err = ebb.Errorf(ebb.Unauthenticated, "%s is set, so %s must be too", client.AddressVariable, client.TokenVariable)
+		}
+		return api, err
 	}
 	secret, err := os.ReadFile(c.dir.TokenFile())
 	if err != nil {

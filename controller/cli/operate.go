@@ -23,7 +23,7 @@ func addOperatorCommands(root *cobra.Command) {
 	}
 	for _, cmd := range []*cobra.Command{
 		statusCommand(), describeCommand(), explainCommand(), logsCommand(), predictCommand(), wakeCommand(), usageCommand(),
-		simulateCommand(), hostsCommand(), gatewaysCommand(), doctorCommand(),
+		simulateCommand(), hostsCommand(), gatewaysCommand(), doctorCommand(), whoamiCommand(), shortTokenCommand(), auditCommand(),
 	} {
 		cmd.GroupID = operate
 		root.AddCommand(cmd)

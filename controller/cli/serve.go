@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/scaling"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -30,6 +31,7 @@ func serveCommand(version string) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			cfg.Tokens = auth.Chosen{Admin: os.Getenv(auth.AdminTokenVariable), Gateway: os.Getenv(auth.GatewayTokenVariable)}
 			cfg.Supervisor = []string{self, supervise}
 			cfg.Log = logs.logger(cmd)
 			return controller.Run(untilSignal(cmd.Context()), cfg)
@@ -58,6 +60,7 @@ func addPortFlags(cmd *cobra.Command, cfg *controller.PortConfig, listen string,
 	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "a PEM file with the certificate chain")
 	flags.StringVar(&cfg.TLSKey, "tls-key", "", "a PEM file with the certificate's key")
 	flags.BoolVar(&cfg.BehindTLSProxy, "behind-tls-proxy", false, "serve plain HTTP beyond loopback, because a proxy in front provides TLS")
+	flags.DurationVar(&cfg.KeyTrust, "trust-keys-for", auth.DefaultTrust, "how long to accept tokens while cut off from the leader and the database")
 	flags.DurationVar(&cfg.ShutdownDelay, "shutdown-delay", delay, "how long to serve on after SIGTERM with /readyz failing, so that a load balancer can notice")
 }
 

@@ -31,8 +31,8 @@ const spareAttempts = 8
 
 // Config sets up a Gateway.
 type Config struct {
-	// Authenticate checks the value of an Authorization header.
-	Authenticate func(authorization string) error
+	// Authenticate takes the value of an Authorization header, and returns who is calling.
+	Authenticate func(authorization string) (*ebb.Caller, error)
 	Metrics      prometheus.Registerer
 	// Dial connects to a replica. Nil dials TCP.
 	Dial func(ctx context.Context, deployment ebb.Name, r Replica) (net.Conn, error)
@@ -83,6 +83,9 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.serve(w,
 // are not endpoints.
 func (g *Gateway) ServeTrusted(w http.ResponseWriter, r *http.Request) { g.serve(w, r, true) }
 
+// controller is the caller of a trusted request.
+var controller = &ebb.Caller{Grants: []ebb.Given{{Grant: ebb.Grant{Role: ebb.RoleInvoker, Project: ebb.AllProjects}}}}
+
 // call is one request on its way through the gateway.
 type call struct {
 	w       http.ResponseWriter
@@ -112,16 +115,20 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, trusted bool) {
 }
 
 func (g *Gateway) handle(c *call, trusted bool) (err error) {
+	caller := controller
 	if !trusted {
-		if err := g.cfg.Authenticate(c.r.Header.Get("Authorization")); err != nil {
+		if caller, err = g.cfg.Authenticate(c.r.Header.Get("Authorization")); err != nil {
 			return err
 		}
 	}
 	path, _ := cutVersion(c.r.URL.Path)
 	if project, rest, ok := cutProjectBase(path); ok {
-		return g.serveProject(c, project, rest)
+		return g.serveProject(c, caller, project, rest)
 	}
 	if c.route, err = parseRoute(c.r, path, trusted); err != nil {
+		return err
+	}
+	if err := caller.Need(ebb.RightInvoke, c.endpoint); err != nil {
 		return err
 	}
 	var b *backend

@@ -15,6 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
@@ -59,11 +60,11 @@ func runWith(t *testing.T, cfg gateway.Config, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, metrics: prometheus.NewRegistry(), hosts: map[string]*host{}}
 		cfg.Metrics, cfg.Dial = w.metrics, gateway.ByAddress(w.dial)
-		cfg.Authenticate = func(authorization string) error {
+		cfg.Authenticate = func(authorization string) (*ebb.Caller, error) {
 			if authorization != token {
-				return ebb.Errorf(ebb.Unauthenticated, "no token")
+				return nil, ebb.Errorf(ebb.Unauthenticated, "no token")
 			}
-			return nil
+			return auth.Admin(), nil
 		}
 		w.Gateway = gateway.New(cfg)
 		t.Cleanup(w.Close)

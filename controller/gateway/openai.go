@@ -27,8 +27,16 @@ type openAIModels struct {
 }
 
 // serveProject serves a path under a project's base URL, where a request's model names its endpoint.
-func (g *Gateway) serveProject(c *call, project, path string) (err error) {
-	models := g.models(project)
+func (g *Gateway) serveProject(c *call, caller *ebb.Caller, project, path string) (err error) {
+	// A caller that may invoke one endpoint of the project sees only that.
+	scope := ebb.KindProject.Name("", project)
+	if i := slices.IndexFunc(caller.Grants, func(g ebb.Given) bool { return g.Endpoint != "" && g.Project == project }); i >= 0 {
+		scope = caller.Grants[i].Endpoint
+	}
+	if err := caller.Need(ebb.RightInvoke, scope); err != nil {
+		return err
+	}
+	models := g.models(caller, project)
 	if id, ok := strings.CutPrefix(path, "/models/"); ok {
 		model, err := models.find(project, id)
 		if err = cmp.Or(needMethod(c.r, http.MethodGet), err); err == nil {
@@ -64,15 +72,15 @@ func (g *Gateway) serveProject(c *call, project, path string) (err error) {
 	return g.deliver(c, nil)
 }
 
-// models lists a project's endpoints that have OpenAI routes, awake or not. Each goes by its ID, or by
-// LOCATION/ID where two locations use the same.
-func (g *Gateway) models(project string) openAIModels {
+// models lists those of a project's endpoints that have OpenAI routes and that the caller may invoke, awake or not.
+// Each goes by its ID, or by LOCATION/ID where two locations use the same.
+func (g *Gateway) models(caller *ebb.Caller, project string) openAIModels {
 	g.mu.RLock()
 	defer g.mu.RUnlock()
 	models, uses := []openAIModel{}, map[string]int{}
 	speaks := func(t ebb.Share) bool { return g.offerOf(t)&openAIRoutes != 0 }
 	for _, e := range g.endpoints {
-		if e.address.project == project && e.address.public() && slices.ContainsFunc(e.Targets, speaks) {
+		if e.address.project == project && e.address.public() && slices.ContainsFunc(e.Targets, speaks) && caller.Can(ebb.RightInvoke, e.Name) {
 			models = append(models, openAIModel{ID: e.address.id, Object: "model", Created: e.created.Unix(), OwnedBy: project, endpoint: e})
 			uses[e.address.id]++
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/pooltest"
@@ -74,14 +75,14 @@ func Run(t *testing.T, test func(*testing.T, *World)) {
 func (w *World) Start() {
 	db := Must(w.openStore())(w)
 	w.Metrics = prometheus.NewRegistry()
-	w.Gateway = gateway.New(gateway.Config{Authenticate: func(string) error { return nil }, Metrics: w.Metrics, Dial: gateway.ByAddress(w.Fake.Dial)})
+	w.Gateway = gateway.New(gateway.Config{Authenticate: admin, Metrics: w.Metrics, Dial: gateway.ByAddress(w.Fake.Dial)})
 	log := slog.New(slog.NewTextHandler(w.t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	w.Hub = Must(relay.OpenHub(w.t.Context(), relay.HubConfig{Gateway: w.Gateway, Store: db, Timeout: relay.DefaultTimeout, Log: log}))(w)
 	reconciler := Must(reconcile.Start(w.t.Context(), reconcile.Config{
 		Store: db, Pool: w.Fake, Gateway: w.Hub, Collect: w.collect, Metrics: w.Metrics,
 		Log: log, Tick: w.Tick, Window: scaling.DefaultWindow, Now: w.WallClock,
 	}))(w)
-	w.Service = &service.Service{Store: db, Reconciler: reconciler, Pool: w.Fake, Gateways: w.Hub, Now: w.WallClock, MinIdlePeriod: ebb.MinIdlePeriod}
+	w.Service = &service.Service{Store: db, Reconciler: reconciler, Pool: w.Fake, Gateways: w.Hub, Self: auth.Admin(), Now: w.WallClock, MinIdlePeriod: ebb.MinIdlePeriod}
 }
 
 func (w *World) openStore() (*store.Store, error) {
@@ -256,3 +257,5 @@ func (w *World) PredictContext(ctx context.Context, deployment ebb.Name) *httpte
 		"/v1/"+string(deployment.Parent())+":predict", strings.NewReader(`{"instances": [1]}`)))
 	return reply
 }
+
+func admin(string) (*ebb.Caller, error) { return auth.Admin(), nil }

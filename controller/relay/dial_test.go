@@ -64,7 +64,7 @@ func TestReplicaOnTheLeadersLoopbackIsReachedThroughTheLeader(t *testing.T) {
 	ready := make(chan struct{})
 	f := relay.Follower{
 		Gateway: gateway.New(gateway.Config{}), Dialer: rigtest.Must(relay.NewDialer())(t), Self: store.Gateway{Name: "far", Boot: "1"},
-		SetKeys: func(auth.Keyring) {}, Ready: func() { close(ready) }, Log: quiet,
+		Keys: auth.NewFollower(time.Hour), Ready: func() { close(ready) }, Log: quiet,
 	}
 	go func() {
 		_ = f.Run(t.Context(), func() wire.Peer { return wire.Peer{URL: leader.URL, Client: leader.Client()} })

@@ -24,9 +24,8 @@ type Follower struct {
 	Gateway *gateway.Gateway
 	Dialer  *Dialer
 	Self    store.Gateway
-	// SetKeys is given the valid tokens, before any route. Ready is called when the table is whole.
-	SetKeys func(auth.Keyring)
-	Ready   func()
+	Keys    *auth.Authenticator
+	Ready   func() // called when the table is whole
 	Log     *slog.Logger
 
 	at       atomic.Pointer[position]
@@ -79,6 +78,7 @@ func (f *Follower) follow(ctx context.Context, leader wire.Peer) error {
 			if err := f.report(ctx, leader, false); err != nil {
 				return err
 			}
+			f.Keys.Confirm() // the poll beside this has not failed, so no change is missing
 		}
 		return nil
 	})
@@ -130,7 +130,7 @@ func (f *Follower) poll(ctx context.Context, leader wire.Peer) error {
 // apply goes in an order that leaves a request somewhere to go at every step.
 func (f *Follower) apply(u update) {
 	if u.Keys != nil {
-		f.SetKeys(*u.Keys)
+		f.Keys.Set(*u.Keys)
 	}
 	if u.Doors != nil {
 		f.Dialer.SetDoors(*u.Doors)

@@ -141,7 +141,7 @@ func (w *world) join(name string) *station {
 	s, ready := w.newStation(), make(chan struct{})
 	s.follower = &relay.Follower{
 		Gateway: s.Gateway, Dialer: rigtest.Must(relay.NewDialer())(w.t), Self: store.Gateway{Name: name, Boot: rand.Text()},
-		SetKeys: func(auth.Keyring) {}, Ready: sync.OnceFunc(func() { close(ready) }), Log: quiet,
+		Keys: auth.NewFollower(time.Hour), Ready: sync.OnceFunc(func() { close(ready) }), Log: quiet,
 	}
 	ctx, cancel := context.WithCancel(w.t.Context())
 	done := make(chan struct{})

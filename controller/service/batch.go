@@ -13,8 +13,13 @@ import (
 // quota, pools, usage and adoption hold for it as for any other.
 func (s *Service) CreateBatchJob(ctx context.Context, parent ebb.Name, job ebb.BatchJob, opt Options) (ebb.BatchJob, error) {
 	var deployment ebb.Name // stays empty if the request is a repeat
-	reply, err := command(ctx, s, opt, func(tx *store.Tx) (_ ebb.BatchJob, err error) {
-		if job.Name, err = newName(ebb.KindBatchJob, parent, randomNumber(19), job.Validate()); err != nil {
+	a := deployerAct("CreateBatchPredictionJob", ebb.KindBatchJob.Name(parent, randomNumber(19))).with(string(job.Model))
+	reply, err := command(ctx, s, a, opt, func(tx *store.Tx) (_ ebb.BatchJob, err error) {
+		if job.Name, err = newName(ebb.KindBatchJob, parent, a.target.ID(), job.Validate()); err != nil {
+			return job, err
+		}
+		files := append([]ebb.URI{job.Output.URIPrefix}, job.Input.URIs...)
+		if err := allowed(tx, s.Caller(ctx), parent, func(a ebb.Allowance) error { return a.CheckURIs(files...) }); err != nil {
 			return job, err
 		}
 		job.Times = s.created()
@@ -23,7 +28,8 @@ func (s *Service) CreateBatchJob(ctx context.Context, parent ebb.Name, job ebb.B
 		if err := store.Endpoints.Create(tx, job.Name, endpoint); err != nil {
 			return job, err
 		}
-		d, op, err := s.deploy(tx, job.Name, job.Deployment(), Launch{Timeout: job.StartTimeout})
+		launch := Launch{Timeout: job.StartTimeout}
+		d, op, err := s.deploy(tx, s.Caller(ctx), ebb.KindDeployment.Name(job.Name, launch.id()), job.Deployment(), launch)
 		if err != nil {
 			return job, err
 		}
@@ -43,7 +49,7 @@ func (s *Service) CreateBatchJob(ctx context.Context, parent ebb.Name, job ebb.B
 
 // UpdateBatchJob replaces what describes a job. What it does cannot change.
 func (s *Service) UpdateBatchJob(ctx context.Context, name ebb.Name, job ebb.BatchJob, opt Options) (ebb.BatchJob, error) {
-	return command(ctx, s, opt, func(tx *store.Tx) (ebb.BatchJob, error) {
+	return command(ctx, s, deployerAct("UpdateBatchPredictionJob", name), opt, func(tx *store.Tx) (ebb.BatchJob, error) {
 		return store.BatchJobs.Update(tx, name, func(old *ebb.BatchJob) error {
 			if err := job.Validate().Err(); err != nil {
 				return err
@@ -61,7 +67,7 @@ func (s *Service) UpdateBatchJob(ctx context.Context, name ebb.Name, job ebb.Bat
 
 // CancelBatchJob starts stopping a job. The results so far are written. It does nothing to a job that has ended.
 func (s *Service) CancelBatchJob(ctx context.Context, name ebb.Name, opt Options) (ebb.BatchJob, error) {
-	return command(ctx, s, opt, func(tx *store.Tx) (ebb.BatchJob, error) {
+	return command(ctx, s, deployerAct("CancelBatchPredictionJob", name), opt, func(tx *store.Tx) (ebb.BatchJob, error) {
 		job, err := store.BatchJobs.Get(tx, name)
 		if err != nil || job.State.Ended() {
 			return job, err
@@ -73,7 +79,7 @@ func (s *Service) CancelBatchJob(ctx context.Context, name ebb.Name, opt Options
 
 // DeleteBatchJob deletes the record of a job that has ended. Its results stay.
 func (s *Service) DeleteBatchJob(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
-	return command(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
+	return command(ctx, s, deployerAct("DeleteBatchPredictionJob", name), opt, func(tx *store.Tx) (Empty, error) {
 		job, err := store.BatchJobs.Get(tx, name)
 		if err != nil {
 			return Empty{}, err

@@ -10,8 +10,8 @@ import (
 )
 
 // changeCapacity is a command after which blocked deployments may have room.
-func changeCapacity[T any](ctx context.Context, s *Service, opt Options, fn func(*store.Tx) (T, error)) (T, error) {
-	reply, err := command(ctx, s, opt, fn)
+func changeCapacity[T any](ctx context.Context, s *Service, a act, opt Options, fn func(*store.Tx) (T, error)) (T, error) {
+	reply, err := command(ctx, s, a, opt, fn)
 	if err == nil && !opt.ValidateOnly {
 		s.Reconciler.CapacityChanged()
 	}
@@ -20,7 +20,7 @@ func changeCapacity[T any](ctx context.Context, s *Service, opt Options, fn func
 
 // CreatePool declares a pool. Declaring the built-in one replaces its default settings.
 func (s *Service) CreatePool(ctx context.Context, parent ebb.Name, id string, p ebb.Pool, opt Options) (ebb.Pool, error) {
-	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (_ ebb.Pool, err error) {
+	return changeCapacity(ctx, s, adminAct("CreatePool", ebb.KindPool.Name(parent, id)), opt, func(tx *store.Tx) (_ ebb.Pool, err error) {
 		p.Name = ebb.KindPool.Name(parent, id) // which one of its rules reads
 		if _, err = newName(ebb.KindPool, parent, id, p.Validate()); err != nil {
 			return p, err
@@ -32,7 +32,7 @@ func (s *Service) CreatePool(ctx context.Context, parent ebb.Name, id string, p 
 
 // UpdatePool replaces a pool's settings. They apply to replicas that start from now on.
 func (s *Service) UpdatePool(ctx context.Context, name ebb.Name, p ebb.Pool, opt Options) (ebb.Pool, error) {
-	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (ebb.Pool, error) {
+	return changeCapacity(ctx, s, adminAct("UpdatePool", name), opt, func(tx *store.Tx) (ebb.Pool, error) {
 		return store.Pools.Update(tx, name, func(old *ebb.Pool) error {
 			if p.Kind() != old.Kind() {
 				return ebb.Invalid(string(p.Kind()), "pool %q is of the kind %s, which cannot change; declare another pool", name.ID(), old.Kind())
@@ -46,7 +46,7 @@ func (s *Service) UpdatePool(ctx context.Context, name ebb.Name, p ebb.Pool, opt
 
 // DeletePool deletes a pool that no deployment names. The built-in one goes back to its defaults.
 func (s *Service) DeletePool(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
-	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
+	return changeCapacity(ctx, s, adminAct("DeletePool", name), opt, func(tx *store.Tx) (Empty, error) {
 		deployments, err := store.Deployments.List(tx, "")
 		if err != nil {
 			return Empty{}, err
@@ -74,7 +74,7 @@ func (s *Service) DeletePool(ctx context.Context, name ebb.Name, opt Options) (E
 
 // CreateQuota sets a quota on a project that has none.
 func (s *Service) CreateQuota(ctx context.Context, name ebb.Name, q ebb.Quota, opt Options) (ebb.Quota, error) {
-	return command(ctx, s, opt, func(tx *store.Tx) (ebb.Quota, error) {
+	return command(ctx, s, adminAct("CreateQuota", name).within(""), opt, func(tx *store.Tx) (ebb.Quota, error) {
 		q.Name = name
 		if err := q.Validate().Err(); err != nil {
 			return q, err
@@ -85,7 +85,7 @@ func (s *Service) CreateQuota(ctx context.Context, name ebb.Name, q ebb.Quota, o
 
 // UpdateQuota replaces a quota. Lowering it stops nothing that runs; it refuses new replicas until they fit.
 func (s *Service) UpdateQuota(ctx context.Context, name ebb.Name, q ebb.Quota, opt Options) (ebb.Quota, error) {
-	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (ebb.Quota, error) {
+	return changeCapacity(ctx, s, adminAct("UpdateQuota", name).within(""), opt, func(tx *store.Tx) (ebb.Quota, error) {
 		return store.Quotas.Update(tx, name, func(old *ebb.Quota) error {
 			q.Name = name
 			*old = q
@@ -96,7 +96,7 @@ func (s *Service) UpdateQuota(ctx context.Context, name ebb.Name, q ebb.Quota, o
 
 // DeleteQuota lifts a project's limits.
 func (s *Service) DeleteQuota(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
-	return changeCapacity(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
+	return changeCapacity(ctx, s, adminAct("DeleteQuota", name).within(""), opt, func(tx *store.Tx) (Empty, error) {
 		return Empty{}, cmp.Or(store.Quotas.Remove(tx, name), tx.StopTally(name.Project()))
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -23,18 +24,21 @@ type Launch struct {
 	Timeout ebb.Duration // zero means the model version's
 }
 
+func (l Launch) id() string { return cmp.Or(l.ID, randomNumber(19)) }
+
 // DeployWith is Deploy with more to say.
 func (s *Service) DeployWith(ctx context.Context, endpoint ebb.Name, m ebb.DeployedModel, launch Launch, opt Options) (ebb.Operation, error) {
-	return s.operate(ctx, opt, func(tx *store.Tx) (ebb.Operation, error) {
-		_, op, err := s.deploy(tx, endpoint, m, launch)
+	a := deployerAct("Deploy", ebb.KindDeployment.Name(endpoint, launch.id())).with(string(m.Model))
+	return s.operate(ctx, a, opt, func(tx *store.Tx) (ebb.Operation, error) {
+		_, op, err := s.deploy(tx, s.Caller(ctx), a.target, m, launch)
 		return op, err
 	})
 }
 
 // deploy records a new deployment. The caller stores its operation.
-func (s *Service) deploy(tx *store.Tx, endpoint ebb.Name, m ebb.DeployedModel, launch Launch) (ebb.Deployment, ebb.Operation, error) {
+func (s *Service) deploy(tx *store.Tx, caller *ebb.Caller, name ebb.Name, m ebb.DeployedModel, launch Launch) (ebb.Deployment, ebb.Operation, error) {
 	d := ebb.Deployment{DeployedModel: ebb.DeployedModel{
-		Name: ebb.KindDeployment.Name(endpoint, cmp.Or(launch.ID, randomNumber(19))), Resources: m.Resources, State: ebb.Deploying, Times: s.created(),
+		Name: name, Resources: m.Resources, State: ebb.Deploying, Times: s.created(),
 	}}
 	op := s.newOperation(ebb.VerbDeploy, d.Name)
 	if err := ebb.CheckChosenID(launch.ID); launch.ID != "" && err != nil {
@@ -43,7 +47,7 @@ func (s *Service) deploy(tx *store.Tx, endpoint ebb.Name, m ebb.DeployedModel, l
 	if m.AutoscalingSpec != "" && m.Scaling.Hash() != (ebb.Scaling{}).Hash() {
 		return d, op, ebb.Invalid("scaling", "cannot be set together with autoscaling_spec")
 	}
-	config, err := s.configure(tx, d, m.Settings, m.AutoscalingSpec != "")
+	config, err := s.configure(tx, caller, d, m.Settings, m.AutoscalingSpec != "")
 	if err != nil {
 		return d, op, err
 	}
@@ -86,7 +90,7 @@ func (s *Service) UpdateDeployment(
 	ctx context.Context, name ebb.Name, patch ebb.Settings, mask ebb.Mask, timeout ebb.Duration, opt Options,
 ) (ebb.Operation, error) {
 	op := s.newOperation(ebb.VerbUpdate, name)
-	return s.operate(ctx, opt, func(tx *store.Tx) (ebb.Operation, error) {
+	return s.operate(ctx, deployerAct("UpdateDeployedModel", name).with(strings.Join(mask, " ")), opt, func(tx *store.Tx) (ebb.Operation, error) {
 		_, err := store.Deployments.Update(tx, name, func(d *ebb.Deployment) error {
 			settings, err := mask.Apply(d.Settings, patch)
 			if err != nil {
@@ -103,7 +107,7 @@ func (s *Service) UpdateDeployment(
 			if mask.SetsScaling() {
 				settings.AutoscalingSpec = ""
 			}
-			config, err := s.configure(tx, *d, settings, fromSpec)
+			config, err := s.configure(tx, s.Caller(ctx), *d, settings, fromSpec)
 			if err != nil {
 				return err
 			}
@@ -120,13 +124,13 @@ func (s *Service) UpdateDeployment(
 
 // Undeploy starts draining and removing a deployment. It cancels a deploy or change that is still running.
 func (s *Service) Undeploy(ctx context.Context, name ebb.Name, opt Options) (ebb.Operation, error) {
-	return s.operate(ctx, opt, func(tx *store.Tx) (ebb.Operation, error) { return s.undeploy(tx, name) })
+	return s.operate(ctx, deployerAct("Undeploy", name), opt, func(tx *store.Tx) (ebb.Operation, error) { return s.undeploy(tx, name) })
 }
 
 // UndeployUnused is Undeploy that moves no traffic unasked. Any shares replace the endpoint's first; after that the
 // deployment must have none, unless it is the last.
 func (s *Service) UndeployUnused(ctx context.Context, name ebb.Name, shares []ebb.Share, opt Options) (ebb.Operation, error) {
-	op, err := s.operate(ctx, opt, func(tx *store.Tx) (op ebb.Operation, err error) {
+	op, err := s.operate(ctx, deployerAct("Undeploy", name), opt, func(tx *store.Tx) (op ebb.Operation, err error) {
 		e, err := viewEndpoint(tx, name.Parent())
 		if err != nil {
 			return op, err
@@ -167,12 +171,12 @@ func (s *Service) undeploy(tx *store.Tx, name ebb.Name) (ebb.Operation, error) {
 }
 
 // configure checks settings for d, and copies in the model version and, if fromSpec, the spec's values.
-func (s *Service) configure(tx *store.Tx, d ebb.Deployment, settings ebb.Settings, fromSpec bool) (ebb.Config, error) {
+func (s *Service) configure(tx *store.Tx, caller *ebb.Caller, d ebb.Deployment, settings ebb.Settings, fromSpec bool) (ebb.Config, error) {
 	config := ebb.Config{Settings: settings, Version: d.Version}
 	validate := func() error {
 		return ebb.DeployedModel{Settings: config.Settings, Resources: d.Resources}.Validate().Err()
 	}
-	if err := validate(); err != nil {
+	if err := cmp.Or(validate(), mayBorrow(caller, d, config.Settings)); err != nil {
 		return config, err
 	}
 	endpoint, err := store.Endpoints.Get(tx, d.Name.Parent())
@@ -217,7 +221,10 @@ func (s *Service) configure(tx *store.Tx, d ebb.Deployment, settings ebb.Setting
 	if config.AutoscalingSpec == "" {
 		config.AutoscalingSpec = ebb.SyntheticRevision(config.Scaling)
 	}
-	return config, cmp.Or(broken.Err(), validate(), endpoint.Admit(d.Name, config))
+	if err := cmp.Or(broken.Err(), validate(), endpoint.Admit(d.Name, config)); err != nil {
+		return config, err
+	}
+	return config, mayReach(tx, caller, d, config)
 }
 
 func checkPools(tx *store.Tx, field string, ids []string) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -12,8 +13,9 @@ import (
 
 // CreateEndpoint creates an endpoint. With no ID it gets a number.
 func (s *Service) CreateEndpoint(ctx context.Context, parent ebb.Name, id string, e ebb.Endpoint, opt Options) (ebb.Endpoint, error) {
-	reply, err := command(ctx, s, opt, func(tx *store.Tx) (_ ebb.Endpoint, err error) {
-		if e.Name, err = newName(ebb.KindEndpoint, parent, cmp.Or(id, randomNumber(9)), e.Validate()); err != nil {
+	id = cmp.Or(id, randomNumber(9))
+	reply, err := command(ctx, s, deployerAct("CreateEndpoint", ebb.KindEndpoint.Name(parent, id)), opt, func(tx *store.Tx) (_ ebb.Endpoint, err error) {
+		if e.Name, err = newName(ebb.KindEndpoint, parent, id, e.Validate()); err != nil {
 			return e, err
 		}
 		e.Traffic, e.Times = ebb.TrafficSplit{}, s.created()
@@ -24,7 +26,7 @@ func (s *Service) CreateEndpoint(ctx context.Context, parent ebb.Name, id string
 
 // UpdateEndpoint replaces an endpoint's fields, except its traffic split.
 func (s *Service) UpdateEndpoint(ctx context.Context, name ebb.Name, e ebb.Endpoint, opt Options) (ebb.Endpoint, error) {
-	return s.changeEndpoint(ctx, name, opt, func(old *ebb.Endpoint, _ []ebb.Deployment) error {
+	return s.changeEndpoint(ctx, deployerAct("UpdateEndpoint", name), opt, func(old *ebb.Endpoint, _ []ebb.Deployment) error {
 		e.Name, e.Traffic, e.Times = name, old.Traffic, old.Times
 		*old = e
 		return e.Validate().Err()
@@ -33,7 +35,7 @@ func (s *Service) UpdateEndpoint(ctx context.Context, name ebb.Name, e ebb.Endpo
 
 // EditEndpoint has edit change some of an endpoint's fields, its shares among them. An etag, if given, must be current.
 func (s *Service) EditEndpoint(ctx context.Context, name ebb.Name, etag ebb.ETag, edit func(*ebb.Endpoint), opt Options) (ebb.Endpoint, error) {
-	return s.changeEndpoint(ctx, name, opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
+	return s.changeEndpoint(ctx, deployerAct("UpdateEndpoint", name), opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
 		if err := e.ETag().Check(name, etag); err != nil {
 			return err
 		}
@@ -49,7 +51,7 @@ func (s *Service) EditEndpoint(ctx context.Context, name ebb.Name, etag ebb.ETag
 
 // DeleteEndpoint deletes an endpoint that has no deployed models.
 func (s *Service) DeleteEndpoint(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
-	reply, err := command(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
+	reply, err := command(ctx, s, deployerAct("DeleteEndpoint", name), opt, func(tx *store.Tx) (Empty, error) {
 		deployments, err := store.Deployments.List(tx, name+"/")
 		if err != nil {
 			return Empty{}, err
@@ -66,6 +68,9 @@ func (s *Service) DeleteEndpoint(ctx context.Context, name ebb.Name, opt Options
 // DeleteSpentEndpoint is DeleteEndpoint for a caller to whom an expired deployment is gone already. If the endpoint
 // holds only such records, they go first.
 func (s *Service) DeleteSpentEndpoint(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
+	if err := s.permit(ctx, deployerAct("", name), opt); err != nil {
+		return Empty{}, err
+	}
 	e, err := s.ViewEndpoint(ctx, name)
 	if err != nil {
 		return Empty{}, err
@@ -87,11 +92,19 @@ func (s *Service) DeleteSpentEndpoint(ctx context.Context, name ebb.Name, opt Op
 // SetTrafficSplit replaces an endpoint's split. One with an owner takes over its management; one without changes
 // the shares and leaves the management as it is.
 func (s *Service) SetTrafficSplit(ctx context.Context, name ebb.Name, split ebb.TrafficSplit, opt Options) (ebb.TrafficSplit, error) {
-	e, err := s.changeEndpoint(ctx, name, opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
+	e, err := s.changeEndpoint(ctx, deployerAct("SetTrafficSplit", name).with(describeShares(split.Targets)), opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
 		e.Traffic = ebb.TrafficSplit{Targets: split.Targets, Owner: cmp.Or(split.Owner, e.Traffic.Owner)}
 		return checkSplit(name, split, deployments).Err()
 	})
 	return e.Traffic, err
+}
+
+func describeShares(shares []ebb.Share) string {
+	parts := make([]string, len(shares))
+	for i, share := range shares {
+		parts[i] = fmt.Sprintf("%s=%d", share.DeployedModel.ID(), share.Percent)
+	}
+	return strings.Join(parts, " ")
 }
 
 // checkSplit checks a split, and that it names only deployments that can be given traffic.
@@ -127,7 +140,7 @@ func admitAll(e ebb.Endpoint, deployments []ebb.Deployment) error {
 // ReleaseTrafficSplit ends owner's management of a split, and leaves the shares as they are.
 // It does nothing if another owner has taken over.
 func (s *Service) ReleaseTrafficSplit(ctx context.Context, name ebb.Name, owner string, opt Options) (ebb.TrafficSplit, error) {
-	e, err := s.changeEndpoint(ctx, name, opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
+	e, err := s.changeEndpoint(ctx, deployerAct("ReleaseTrafficSplit", name), opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
 		if owner != "" && e.Traffic.Owner == owner {
 			e.Traffic.Release(deployments)
 		}
@@ -138,9 +151,10 @@ func (s *Service) ReleaseTrafficSplit(ctx context.Context, name ebb.Name, owner 
 
 // changeEndpoint applies a change, checks that every deployment can live with it, and routes by it.
 func (s *Service) changeEndpoint(
-	ctx context.Context, name ebb.Name, opt Options, change func(*ebb.Endpoint, []ebb.Deployment) error,
+	ctx context.Context, a act, opt Options, change func(*ebb.Endpoint, []ebb.Deployment) error,
 ) (ebb.Endpoint, error) {
-	reply, err := command(ctx, s, opt, func(tx *store.Tx) (ebb.Endpoint, error) {
+	name := a.target
+	reply, err := command(ctx, s, a, opt, func(tx *store.Tx) (ebb.Endpoint, error) {
 		return store.Endpoints.Update(tx, name, func(e *ebb.Endpoint) error {
 			deployments, err := store.Deployments.List(tx, name+"/")
 			if err != nil {

@@ -59,7 +59,7 @@ func (s *Service) FollowLogs(ctx context.Context, deployment ebb.Name, q LogQuer
 // readLogs reads each replica's log once, and moves the cursor on.
 func (s *Service) readLogs(ctx context.Context, deployment ebb.Name, q LogQuery, at *logCursor) (batch ebb.LogBatch, err error) {
 	var d ebb.Deployment
-	replicas, err := store.View(ctx, s.Store, func(tx *store.Tx) (_ []ebb.Replica, err error) {
+	replicas, err := view(ctx, s, deployment, func(tx *store.Tx) (_ []ebb.Replica, err error) {
 		if d, err = store.Deployments.Get(tx, deployment); err != nil {
 			return nil, err
 		}

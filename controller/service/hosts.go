@@ -23,6 +23,9 @@ func (s *Service) fleet() *hosts.Fleet { return s.Machines.Fleet() }
 
 // GetHost returns one host.
 func (s *Service) GetHost(ctx context.Context, name ebb.Name) (ebb.Host, error) {
+	if err := s.mayView(ctx, name); err != nil {
+		return ebb.Host{}, err
+	}
 	if name.ID() != ebb.BuiltInPool {
 		return s.fleet().Host(name.ID())
 	}
@@ -33,7 +36,8 @@ func (s *Service) GetHost(ctx context.Context, name ebb.Name) (ebb.Host, error) 
 
 // SwitchGPU takes a GPU out of use, which moves its replicas, or puts it back.
 func (s *Service) SwitchGPU(ctx context.Context, name ebb.Name, r ebb.GPURequest, inUse bool, opt Options) (ebb.Host, error) {
-	order, err := wire.GPUSwitch{GPURequest: r, InUse: inUse}, r.Validate().Err()
+	order := wire.GPUSwitch{GPURequest: r, InUse: inUse}
+	err := s.outside(ctx, adminAct("SwitchGPU", name).with(fmt.Sprintf("%.80s in_use=%t", r.GPU, inUse)), opt, r.Validate().Err)
 	switch {
 	case err != nil || opt.ValidateOnly:
 	case name.ID() == ebb.BuiltInPool:
@@ -49,8 +53,11 @@ func (s *Service) SwitchGPU(ctx context.Context, name ebb.Name, r ebb.GPURequest
 }
 
 // ListHosts returns every host, on one page.
-func (s *Service) ListHosts() ebb.Page[ebb.Host] {
-	return ebb.Page[ebb.Host]{Items: append([]ebb.Host{}, s.fleet().Hosts()...)}
+func (s *Service) ListHosts(ctx context.Context) (ebb.Page[ebb.Host], error) {
+	if err := s.mayView(ctx, ""); err != nil {
+		return ebb.Page[ebb.Host]{}, err
+	}
+	return ebb.Page[ebb.Host]{Items: append([]ebb.Host{}, s.fleet().Hosts()...)}, nil
 }
 
 // InviteHost makes a token with which a machine joins a pool under this name.
@@ -59,7 +66,7 @@ func (s *Service) InviteHost(ctx context.Context, name ebb.Name, r ebb.JoinReque
 	if name.ID() == ebb.BuiltInPool {
 		broken.Add("name", "%q is the controller's own machine; choose another", ebb.BuiltInPool)
 	}
-	if err := broken.Err(); err != nil {
+	if err := s.outside(ctx, adminAct("CreateJoinToken", name).with(r.Pool), opt, broken.Err); err != nil {
 		return ebb.JoinToken{}, err
 	}
 	p, err := store.View(ctx, s.Store, func(tx *store.Tx) (ebb.Pool, error) { return tx.Pool(r.Pool) })
@@ -73,8 +80,8 @@ func (s *Service) InviteHost(ctx context.Context, name ebb.Name, r ebb.JoinReque
 }
 
 // DrainHost moves a host's replicas elsewhere, and gives it no more.
-func (s *Service) DrainHost(name ebb.Name, r ebb.DrainRequest, opt Options) (ebb.Host, error) {
-	if err := r.Validate().Err(); err != nil {
+func (s *Service) DrainHost(ctx context.Context, name ebb.Name, r ebb.DrainRequest, opt Options) (ebb.Host, error) {
+	if err := s.outside(ctx, adminAct("DrainHost", name), opt, r.Validate().Err); err != nil {
 		return ebb.Host{}, err
 	}
 	var by time.Time
@@ -85,17 +92,23 @@ func (s *Service) DrainHost(name ebb.Name, r ebb.DrainRequest, opt Options) (ebb
 }
 
 // UndrainHost lets a host take replicas again.
-func (s *Service) UndrainHost(name ebb.Name, opt Options) (ebb.Host, error) {
+func (s *Service) UndrainHost(ctx context.Context, name ebb.Name, opt Options) (ebb.Host, error) {
+	if err := s.outside(ctx, adminAct("UndrainHost", name), opt, func() error { return nil }); err != nil {
+		return ebb.Host{}, err
+	}
 	return s.changeHost(name, opt, s.fleet().Undrain)
 }
 
 // RemoveHost forgets a host, and withdraws its tokens and its certificate. Without force it must have no replicas.
-func (s *Service) RemoveHost(name ebb.Name, force bool, opt Options) (Empty, error) {
-	h, err := s.fleet().Host(name.ID())
-	if err == nil && len(h.Replicas) > 0 && !force {
-		err = ebb.Errorf(ebb.FailedPrecondition,
-			"host %q still has replicas (%d). Drain it first, or remove it by force, which cuts their requests", name.ID(), len(h.Replicas))
-	}
+func (s *Service) RemoveHost(ctx context.Context, name ebb.Name, force bool, opt Options) (Empty, error) {
+	err := s.outside(ctx, adminAct("RemoveHost", name), opt, func() error {
+		h, err := s.fleet().Host(name.ID())
+		if err == nil && len(h.Replicas) > 0 && !force {
+			err = ebb.Errorf(ebb.FailedPrecondition,
+				"host %q still has replicas (%d). Drain it first, or remove it by force, which cuts their requests", name.ID(), len(h.Replicas))
+		}
+		return err
+	})
 	if err != nil || opt.ValidateOnly {
 		return Empty{}, err
 	}

@@ -16,7 +16,7 @@ const (
 
 // Live returns a deployment as it is now: its load, why it has its replicas, and what each of them is doing.
 func (s *Service) Live(ctx context.Context, name ebb.Name) (ebb.LiveDeployment, error) {
-	return store.View(ctx, s.Store, func(tx *store.Tx) (live ebb.LiveDeployment, err error) {
+	return view(ctx, s, name, func(tx *store.Tx) (live ebb.LiveDeployment, err error) {
 		d, err := store.Deployments.Get(tx, name)
 		if err != nil {
 			return live, err

@@ -23,8 +23,8 @@ func (s *Service) newOperation(verb ebb.Verb, target ebb.Name) ebb.Operation {
 }
 
 // operate stores an operation together with what fn writes, and sets the reconciler to work on it.
-func (s *Service) operate(ctx context.Context, opt Options, fn func(*store.Tx) (ebb.Operation, error)) (ebb.Operation, error) {
-	op, err := command(ctx, s, opt, func(tx *store.Tx) (ebb.Operation, error) {
+func (s *Service) operate(ctx context.Context, a act, opt Options, fn func(*store.Tx) (ebb.Operation, error)) (ebb.Operation, error) {
+	op, err := command(ctx, s, a, opt, func(tx *store.Tx) (ebb.Operation, error) {
 		op, err := fn(tx)
 		if err != nil {
 			return op, err
@@ -33,7 +33,7 @@ func (s *Service) operate(ctx context.Context, opt Options, fn func(*store.Tx) (
 		return op, store.Operations.Put(tx, op.Name, op)
 	})
 	maybeStored := err == nil || errors.Is(err, store.ErrUnavailable) && op.Target != ""
-	if maybeStored && !opt.ValidateOnly {
+	if maybeStored && !opt.ValidateOnly && op.Target == ebb.KindDeployment.Name(op.Target.Parent(), op.Target.ID()) {
 		s.Reconciler.DeploymentChanged(op.Target)
 	}
 	return op, err
@@ -43,7 +43,7 @@ func (s *Service) operate(ctx context.Context, opt Options, fn func(*store.Tx) (
 func (s *Service) RecordOperation(ctx context.Context, verb ebb.Verb, target ebb.Name, opt Options) (ebb.Operation, error) {
 	op := s.newOperation(verb, target)
 	op.Done, op.Via = true, opt.Via
-	return command(context.WithoutCancel(ctx), s, opt, func(tx *store.Tx) (ebb.Operation, error) {
+	return command(context.WithoutCancel(ctx), s, deployerAct("", target), opt, func(tx *store.Tx) (ebb.Operation, error) {
 		return op, store.Operations.Put(tx, op.Name, op)
 	})
 }
@@ -88,6 +88,9 @@ func (s *Service) awaits(ctx context.Context, deployment ebb.Name) (ebb.Wait, er
 
 // await reads the named operation or job until it is done, wait has passed or ctx ends, and returns the last that it read.
 func await[T any](ctx context.Context, s *Service, name ebb.Name, wait time.Duration, read func(*store.Tx) (T, bool, error)) (value T, err error) {
+	if err := s.mayView(ctx, name); err != nil {
+		return value, err
+	}
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	for done := false; ; {
@@ -108,7 +111,7 @@ func await[T any](ctx context.Context, s *Service, name ebb.Name, wait time.Dura
 
 // CancelOperation makes a running deploy or update fail, which undoes it. It does nothing to one that is decided.
 func (s *Service) CancelOperation(ctx context.Context, name ebb.Name, opt Options) (ebb.Operation, error) {
-	return s.operate(ctx, opt, func(tx *store.Tx) (ebb.Operation, error) {
+	return s.operate(ctx, deployerAct("CancelOperation", name), opt, func(tx *store.Tx) (ebb.Operation, error) {
 		op, err := store.Operations.Get(tx, name)
 		if err != nil || op.Done {
 			return op, err
@@ -128,7 +131,7 @@ func (s *Service) CancelOperation(ctx context.Context, name ebb.Name, opt Option
 
 // DeleteOperation forgets an operation that nothing follows any more.
 func (s *Service) DeleteOperation(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
-	return command(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
+	return command(ctx, s, deployerAct("DeleteOperation", name), opt, func(tx *store.Tx) (Empty, error) {
 		op, err := store.Operations.Get(tx, name)
 		if err != nil {
 			return Empty{}, err
@@ -141,7 +144,7 @@ func (s *Service) DeleteOperation(ctx context.Context, name ebb.Name, opt Option
 	})
 }
 
-// Prune deletes old receipts, finished operations, and the values of deleted secrets that nothing needs any more.
+// Prune deletes old receipts, operations, tokens and audit entries, and the values of deleted secrets that nothing needs any more.
 func (s *Service) Prune(ctx context.Context) error {
 	now := s.Now()
 	return s.Store.Write(ctx, func(tx *store.Tx) error {
@@ -167,6 +170,7 @@ func (s *Service) Prune(ctx context.Context) error {
 				}
 			}
 		}
-		return secret.Sweep(tx, "")
+		_, err = s.pruneTokens(tx, "")
+		return cmp.Or(err, tx.PruneAudit(now.Add(-AuditLifetime)), secret.Sweep(tx, ""))
 	})
 }

@@ -20,10 +20,14 @@ type inventory struct {
 
 // Overview returns what runs now.
 func (s *Service) Overview(ctx context.Context) (ebb.Overview, error) {
+	if err := s.mayViewSome(ctx); err != nil {
+		return ebb.Overview{}, err
+	}
 	all, err := store.View(ctx, s.Store, func(tx *store.Tx) (inventory, error) { return takeInventory(tx, "") })
 	if err != nil {
 		return ebb.Overview{}, err
 	}
+	all.keep(s.Caller(ctx))
 	return ebb.Overview{Time: s.now(), Endpoints: s.summariseEndpoints(all), Pools: all.summarisePools(), Quotas: all.quotaUse()}, nil
 }
 
@@ -35,6 +39,15 @@ func takeInventory(tx *store.Tx, prefix ebb.Name) (all inventory, _ error) {
 	all.quotas, errs[3] = store.Quotas.List(tx, prefix)
 	all.pools, errs[4] = store.Pools.List(tx, "")
 	return all, errors.Join(errs[:]...)
+}
+
+// keep drops what the caller may not view. A pool's figures are then those of the caller's own projects.
+func (all *inventory) keep(caller *ebb.Caller) {
+	hidden := func(name ebb.Name) bool { return !caller.Can(ebb.RightView, name) }
+	all.endpoints = slices.DeleteFunc(all.endpoints, func(e ebb.Endpoint) bool { return hidden(e.Name) })
+	all.deployments = slices.DeleteFunc(all.deployments, func(d ebb.Deployment) bool { return hidden(d.Name) })
+	all.replicas = slices.DeleteFunc(all.replicas, func(r ebb.Replica) bool { return hidden(r.Deployment) })
+	all.quotas = slices.DeleteFunc(all.quotas, func(q ebb.Quota) bool { return hidden(q.Name) })
 }
 
 func (s *Service) summariseEndpoints(all inventory) []ebb.EndpointSummary {

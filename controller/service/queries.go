@@ -36,7 +36,7 @@ func (s *Service) ListDeployments(ctx context.Context, parent ebb.Name, p Paging
 // Logs returns the last lines of each of a deployment's replicas.
 func (s *Service) Logs(ctx context.Context, deployment ebb.Name, lines int) (ebb.Page[ebb.ReplicaLog], error) {
 	page := ebb.Page[ebb.ReplicaLog]{Items: []ebb.ReplicaLog{}}
-	replicas, err := store.View(ctx, s.Store, func(tx *store.Tx) ([]ebb.Replica, error) {
+	replicas, err := view(ctx, s, deployment, func(tx *store.Tx) ([]ebb.Replica, error) {
 		if _, err := store.Deployments.Get(tx, deployment); err != nil {
 			return nil, err
 		}
@@ -63,6 +63,9 @@ func (s *Service) Usage(ctx context.Context, project ebb.Name, period string) (e
 
 // usage returns the running time whose name has one of the prefixes, with that of the replicas that owner has now.
 func (s *Service) usage(ctx context.Context, owner ebb.Name, prefixes ...ebb.Name) (ebb.Page[ebb.Usage], error) {
+	if err := s.mayView(ctx, owner); err != nil {
+		return ebb.Page[ebb.Usage]{}, err
+	}
 	days := map[ebb.Name]ebb.Usage{}
 	err := s.Store.Read(ctx, func(tx *store.Tx) error {
 		var usage []ebb.Usage
@@ -95,6 +98,9 @@ func (s *Service) usage(ctx context.Context, owner ebb.Name, prefixes ...ebb.Nam
 }
 
 // ListGateways returns the lone gateways and the standby controllers.
-func (s *Service) ListGateways(context.Context) (ebb.Page[ebb.Gateway], error) {
+func (s *Service) ListGateways(ctx context.Context) (ebb.Page[ebb.Gateway], error) {
+	if err := s.mayView(ctx, ""); err != nil {
+		return ebb.Page[ebb.Gateway]{}, err
+	}
 	return ebb.Page[ebb.Gateway]{Items: s.Gateways.Gateways()}, nil
 }

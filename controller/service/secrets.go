@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/secret"
@@ -12,7 +13,7 @@ import (
 
 // CreateSecret stores a secret. Deployments that still use a deleted one of the same name get its value.
 func (s *Service) CreateSecret(ctx context.Context, project ebb.Name, id string, given ebb.Secret, opt Options) (ebb.Secret, error) {
-	return s.writeSecret(ctx, given.Value, opt, func(tx *store.Tx) (_ ebb.Secret, err error) {
+	return s.writeSecret(ctx, deployerAct("CreateSecret", ebb.KindSecret.Name(project, id)), given.Value, opt, func(tx *store.Tx) (_ ebb.Secret, err error) {
 		broken := given.Validate()
 		if given.Value == "" {
 			broken.Add("value", "is required")
@@ -31,7 +32,7 @@ func (s *Service) CreateSecret(ctx context.Context, project ebb.Name, id string,
 // UpdateSecret replaces what describes a secret, and its value if one is given. Replicas keep the value that they
 // started with.
 func (s *Service) UpdateSecret(ctx context.Context, name ebb.Name, given ebb.Secret, opt Options) (ebb.Secret, error) {
-	return s.writeSecret(ctx, given.Value, opt, func(tx *store.Tx) (ebb.Secret, error) {
+	return s.writeSecret(ctx, deployerAct("UpdateSecret", name), given.Value, opt, func(tx *store.Tx) (ebb.Secret, error) {
 		return store.Secrets.Update(tx, name, func(old *ebb.Secret) error {
 			old.Metadata, old.Times = given.Metadata, s.updated(old.Times)
 			if err := given.Validate().Err(); err != nil || given.Value == "" {
@@ -52,18 +53,46 @@ func (s *Service) setValue(tx *store.Tx, stored *ebb.Secret, given ebb.Secret) e
 
 // writeSecret is a command whose request may hold a value. A plain hash of it in the receipt would let whoever has
 // the database test guesses. Replicas that could not start for want of the value are tried again at once.
-func (s *Service) writeSecret(ctx context.Context, value ebb.Confidential, opt Options, fn func(*store.Tx) (ebb.Secret, error)) (_ ebb.Secret, err error) {
+func (s *Service) writeSecret(
+	ctx context.Context, a act, value ebb.Confidential, opt Options, fn func(*store.Tx) (ebb.Secret, error),
+) (_ ebb.Secret, err error) {
+	if err := s.permit(ctx, a, opt); err != nil {
+		return ebb.Secret{}, err
+	}
 	if value != "" {
+		a.detail = "value"
 		if opt.Fingerprint, err = s.Vault.Blind(ctx, opt.Fingerprint); err != nil {
 			return ebb.Secret{}, err
 		}
 	}
-	return changeCapacity(ctx, s, opt, fn)
+	return changeCapacity(ctx, s, a, opt, func(tx *store.Tx) (ebb.Secret, error) {
+		if caller := s.Caller(ctx); value != "" && !caller.Holds(ebb.RightAdminister, "") {
+			if err := feedsNoProcess(tx, caller, a.target); err != nil {
+				return ebb.Secret{}, err
+			}
+		}
+		return fn(tx)
+	})
+}
+
+// feedsNoProcess refuses a secret that a process on a host reads, as its value could steer that process.
+func feedsNoProcess(tx *store.Tx, caller *ebb.Caller, name ebb.Name) error {
+	versions, err := store.ModelVersions.List(tx, name.Parent()+"/")
+	deployments, listErr := store.Deployments.List(tx, "")
+	for _, d := range deployments {
+		versions = append(versions, d.Version, d.Wanted().Version)
+	}
+	for _, v := range versions {
+		if v.Container.Image == "" && slices.Contains(v.Container.SecretUses().Names(), name) {
+			return caller.Refuse("%s runs on a host and reads secret %q, so only an admin of all projects may set its value", v.Name, name.ID())
+		}
+	}
+	return cmp.Or(err, listErr)
 }
 
 // DeleteSecret deletes a secret. The deployments that use it keep its value, so they carry on; no other can get it.
 func (s *Service) DeleteSecret(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
-	return command(ctx, s, opt, func(tx *store.Tx) (Empty, error) {
+	return command(ctx, s, deployerAct("DeleteSecret", name), opt, func(tx *store.Tx) (Empty, error) {
 		return Empty{}, cmp.Or(store.Secrets.Remove(tx, name), secret.Sweep(tx, name.Parent()+"/"))
 	})
 }

@@ -1,6 +1,7 @@
 // Package service carries out commands and queries, the same for every door into the controller.
 //
 // A command validates, writes what is wanted in one transaction, and returns. The reconciler makes it so.
+// Roles are enforced here, against the caller in the context, so that no door can forget them.
 package service
 
 import (
@@ -14,6 +15,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
@@ -30,7 +32,10 @@ type Service struct {
 	Machines   Machines
 	Vault      secret.Vault
 	Gateways   *relay.Hub
-	Now        func() time.Time
+	Keys       *auth.Authenticator
+	// Self is who calls when the context does not say. It is set only on the Service that the controller's own tasks use.
+	Self *ebb.Caller
+	Now  func() time.Time
 	// MinIdlePeriod is the shortest scale-to-zero period that is accepted.
 	MinIdlePeriod time.Duration
 }
@@ -52,8 +57,14 @@ type Empty struct{}
 
 var errValidated = errors.New("validated only")
 
-// command runs fn in one transaction, under the options.
-func command[T any](ctx context.Context, s *Service, opt Options, fn func(*store.Tx) (T, error)) (reply T, err error) {
+// command runs fn in one transaction, under the options, if the caller may. The audit entry is part of it.
+func command[T any](ctx context.Context, s *Service, a act, opt Options, fn func(*store.Tx) (T, error)) (reply T, err error) {
+	if err := s.permit(ctx, a, opt); err != nil {
+		return reply, err
+	}
+	if opt.RequestID != "" {
+		opt.RequestID += " " + s.Caller(ctx).Name // so that nobody gets another's reply
+	}
 	err = s.Store.Write(ctx, func(tx *store.Tx) error {
 		key := receiptName(opt.RequestID)
 		if opt.RequestID != "" {
@@ -73,8 +84,8 @@ func command[T any](ctx context.Context, s *Service, opt Options, fn func(*store
 		if opt.ValidateOnly {
 			return errValidated
 		}
-		if opt.RequestID == "" {
-			return nil
+		if err := s.audit(ctx, tx, a); err != nil || opt.RequestID == "" {
+			return err
 		}
 		data, err := json.Marshal(reply)
 		if err != nil {
@@ -96,7 +107,7 @@ func receiptName(requestID string) ebb.Name {
 
 // Get returns one document.
 func Get[T any](ctx context.Context, s *Service, table store.Table[T], name ebb.Name) (T, error) {
-	return store.View(ctx, s.Store, func(tx *store.Tx) (T, error) { return table.Get(tx, name) })
+	return view(ctx, s, name, func(tx *store.Tx) (T, error) { return table.Get(tx, name) })
 }
 
 // The sizes of a page of a list.
@@ -116,7 +127,7 @@ func (p Paging) Limit() int { return min(cmp.Or(max(p.Size, 0), DefaultPageSize)
 
 // List returns a page of the documents whose names start with prefix.
 func List[T any](ctx context.Context, s *Service, table store.Table[T], prefix ebb.Name, p Paging) (ebb.Page[T], error) {
-	return store.View(ctx, s.Store, func(tx *store.Tx) (ebb.Page[T], error) {
+	return view(ctx, s, prefix, func(tx *store.Tx) (ebb.Page[T], error) {
 		return table.Page(tx, prefix, p.Token, p.Limit())
 	})
 }

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -12,7 +13,7 @@ import (
 
 // UsageReport adds up the running time and cost of one project or of all.
 func (s *Service) UsageReport(ctx context.Context, q ebb.UsageQuery) (ebb.UsageReport, error) {
-	if err := q.Validate().Err(); err != nil {
+	if err := cmp.Or(s.mayViewSome(ctx), q.Validate().Err()); err != nil {
 		return ebb.UsageReport{}, err
 	}
 	projects, err := map[string]bool{q.Under.Project(): true}, error(nil)
@@ -20,6 +21,7 @@ func (s *Service) UsageReport(ctx context.Context, q ebb.UsageQuery) (ebb.UsageR
 		if projects, err = store.View(ctx, s.Store, (*store.Tx).ProjectsWithUsage); err != nil {
 			return ebb.UsageReport{}, err
 		}
+		maps.DeleteFunc(projects, func(id string, _ bool) bool { return s.mayView(ctx, ebb.KindProject.Name("", id)) != nil })
 	}
 	var usage []ebb.Usage
 	for _, project := range slices.Sorted(maps.Keys(projects)) {

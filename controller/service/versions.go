@@ -15,7 +15,7 @@ import (
 func (s *Service) DescribeVersion(
 	ctx context.Context, name ebb.Name, etag ebb.ETag, edit func(model *ebb.Metadata, versionDescription *string), opt Options,
 ) (ModelView, error) {
-	return s.changeVersion(ctx, name, opt, func(tx *store.Tx, v *ModelView) error {
+	return s.changeVersion(ctx, deployerAct("DescribeVersion", name), opt, func(tx *store.Tx, v *ModelView) error {
 		if err := v.Model.ETag(v.Version).Check(name, etag); err != nil {
 			return err
 		}
@@ -26,12 +26,12 @@ func (s *Service) DescribeVersion(
 
 // MergeAliases changes a version's aliases, as ebb.Aliases.Merge does.
 func (s *Service) MergeAliases(ctx context.Context, name ebb.Name, changes []string, opt Options) (ModelView, error) {
-	return s.changeVersion(ctx, name, opt, func(_ *store.Tx, v *ModelView) error { return v.Model.Aliases.Merge(v.Version.Name, changes) })
+	return s.changeVersion(ctx, deployerAct("MergeAliases", name), opt, func(_ *store.Tx, v *ModelView) error { return v.Model.Aliases.Merge(v.Version.Name, changes) })
 }
 
 // DeleteVersion deletes any version but the default. Deployments hold copies, so they carry on.
 func (s *Service) DeleteVersion(ctx context.Context, name ebb.Name, opt Options) (ModelView, error) {
-	return s.changeVersion(ctx, name, opt, func(tx *store.Tx, v *ModelView) error {
+	return s.changeVersion(ctx, deployerAct("DeleteVersion", name), opt, func(tx *store.Tx, v *ModelView) error {
 		m, version := &v.Model, v.Version.Name
 		if m.Aliases.Resolve(m.Name) == version {
 			return ebb.Errorf(ebb.FailedPrecondition, "version %s is the default of model %q. Give the alias %q to another version, or delete the model.",
@@ -53,9 +53,9 @@ func (s *Service) DeleteVersion(ctx context.Context, name ebb.Name, opt Options)
 	})
 }
 
-func (s *Service) changeVersion(ctx context.Context, name ebb.Name, opt Options, change func(*store.Tx, *ModelView) error) (ModelView, error) {
-	return command(ctx, s, opt, func(tx *store.Tx) (ModelView, error) {
-		v, err := viewModel(tx, name)
+func (s *Service) changeVersion(ctx context.Context, a act, opt Options, change func(*store.Tx, *ModelView) error) (ModelView, error) {
+	return command(ctx, s, a, opt, func(tx *store.Tx) (ModelView, error) {
+		v, err := viewModel(tx, a.target)
 		if err != nil {
 			return v, err
 		}

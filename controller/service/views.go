@@ -16,7 +16,7 @@ type EndpointView struct {
 
 // ViewEndpoint returns one endpoint.
 func (s *Service) ViewEndpoint(ctx context.Context, name ebb.Name) (EndpointView, error) {
-	return store.View(ctx, s.Store, func(tx *store.Tx) (EndpointView, error) { return viewEndpoint(tx, name) })
+	return view(ctx, s, name, func(tx *store.Tx) (EndpointView, error) { return viewEndpoint(tx, name) })
 }
 
 // ViewEndpoints returns the endpoints of a location.
@@ -45,7 +45,7 @@ type ModelView struct {
 
 // ViewModel returns the version that follows "@" in the name, by its ID or an alias, or else the default one.
 func (s *Service) ViewModel(ctx context.Context, name ebb.Name) (ModelView, error) {
-	return store.View(ctx, s.Store, func(tx *store.Tx) (ModelView, error) { return viewModel(tx, name) })
+	return view(ctx, s, name, func(tx *store.Tx) (ModelView, error) { return viewModel(tx, name) })
 }
 
 // ViewModels returns the default version of each model of a location.
@@ -73,13 +73,13 @@ func viewModel(tx *store.Tx, name ebb.Name) (v ModelView, err error) {
 
 // viewPage is List that completes each document in the same transaction.
 func viewPage[T, V any](
-	ctx context.Context, s *Service, table store.Table[T], prefix ebb.Name, p Paging, view func(*store.Tx, T) (V, error),
+	ctx context.Context, s *Service, table store.Table[T], prefix ebb.Name, p Paging, complete func(*store.Tx, T) (V, error),
 ) (ebb.Page[V], error) {
-	return store.View(ctx, s.Store, func(tx *store.Tx) (ebb.Page[V], error) {
+	return view(ctx, s, prefix, func(tx *store.Tx) (ebb.Page[V], error) {
 		page, err := table.Page(tx, prefix, p.Token, p.Limit())
 		views := ebb.Page[V]{Items: make([]V, len(page.Items)), NextPageToken: page.NextPageToken}
 		for i := 0; err == nil && i < len(page.Items); i++ {
-			views.Items[i], err = view(tx, page.Items[i])
+			views.Items[i], err = complete(tx, page.Items[i])
 		}
 		return views, err
 	})

@@ -9,7 +9,10 @@ import (
 
 // Wake does to a deployment what a request would: it starts one that is at zero, and restarts the idle period of any other.
 func (s *Service) Wake(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
-	d, err := Get(ctx, s, store.Deployments, name)
+	if err := s.permit(ctx, act{right: ebb.RightInvoke, scope: name}, opt); err != nil {
+		return Empty{}, err
+	}
+	d, err := store.View(ctx, s.Store, func(tx *store.Tx) (ebb.Deployment, error) { return store.Deployments.Get(tx, name) })
 	switch {
 	case err != nil:
 		return Empty{}, err

@@ -23,7 +23,6 @@ var (
 	RecordingPages  = Table[ebb.RecordingPage]{"recording_pages", "recording"}
 	Operations      = Table[ebb.Operation]{"operations", "operation"}
 	Receipts        = Table[Receipt]{"receipts", "request"}
-	Tokens          = Table[Token]{"tokens", "token"}
 	Gateways        = Table[Gateway]{"gateways", "gateway"}
 	Machines        = Table[Machine]{"machines", "machine"}
 	Pools           = Table[ebb.Pool]{"pools", "pool"}
@@ -42,11 +41,6 @@ type Receipt struct {
 	Fingerprint string          `json:"fingerprint"`
 	Reply       json.RawMessage `json:"reply"`
 	Time        time.Time       `json:"time"`
-}
-
-// Token is a bearer token's hash. The token itself is never stored.
-type Token struct {
-	SHA256 []byte `json:"sha256"`
 }
 
 // Gateway is one run of a process that may hold routes, kept under its Boot.

@@ -27,7 +27,7 @@ func (c *call) waitOperation(req *longrunningpb.WaitOperationRequest) (*longrunn
 
 func (c *call) cancelOperation(req *longrunningpb.CancelOperationRequest) (*emptypb.Empty, error) {
 	op, err := c.findOperation(req.Name, 0)
-	if err == nil && !op.Done {
+	if err == nil {
 		_, err = c.service.CancelOperation(c.ctx, op.Name, service.Options{})
 	}
 	return &emptypb.Empty{}, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/pooltest"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
@@ -57,7 +58,7 @@ func BenchmarkLargeFleet(b *testing.B) {
 func measureFleet(b *testing.B, deployments int) (c costs) {
 	db := rigtest.Must(store.Open(b.Context(), filepath.Join(b.TempDir(), "ebb.db")))(b)
 	defer db.Close()
-	f := &loop{Service: &service.Service{Store: db, Now: time.Now}, b: b, pool: &pooltest.Fake{CPU: 50}}
+	f := &loop{Service: &service.Service{Store: db, Self: auth.Admin(), Now: time.Now}, b: b, pool: &pooltest.Fake{CPU: 50}}
 	defer f.pool.Close()
 	stop := f.start()
 	f.deploy(deployments)

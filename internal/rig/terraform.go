@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -69,6 +70,12 @@ func copyConfig(from, to string) error {
 		}
 		return os.WriteFile(filepath.Join(to, path), data, 0o600)
 	})
+}
+
+// With returns the same Terraform with more environment variables, each as NAME=value.
+func (t Terraform) With(env ...string) Terraform {
+	t.env = slices.Concat(t.env, env)
+	return t
 }
 
 // Command returns a Terraform command that has not been started.

@@ -32,7 +32,8 @@ func install(t *testing.T) (controllers, gateways *rigtest.API) {
 	database.Host = forward(t, nodeIP+":0", database.Host)
 	admin := "token-" + strings.Repeat(randomName(), 4)
 	kubectl(t, "create", "secret", "generic", "ebb", "--namespace=ebb-system",
-		"--from-literal=database-url="+database.String(), "--from-literal=admin-token="+admin, "--from-literal=secret-key="+strings.Repeat("A", 43)+"=")
+		"--from-literal=database-url="+database.String(), "--from-literal=admin-token="+admin, "--from-literal=gateway-token=gateway-"+admin,
+		"--from-literal=secret-key="+strings.Repeat("A", 43)+"=")
 
 	overlay := t.TempDir()
 	settings := fmt.Appendf(nil, `

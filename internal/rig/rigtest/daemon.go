@@ -66,3 +66,6 @@ func (d *daemon) Stop(signal os.Signal) {
 
 // Log returns what the process has logged.
 func (d *daemon) Log() string { return string(Must(os.ReadFile(d.logFile))(d.t)) }
+
+// AddFlags changes the command for the next Resume.
+func (d *daemon) AddFlags(flags ...string) { d.command = append(d.command, flags...) }
