@@ -94,6 +94,15 @@ func (b *base[M]) finishRead(ctx context.Context, m M, err error, prior tftypes.
 	}
 }
 
+// failCheck reports the failure of a check at plan. Someone who may only look can still plan, for another to apply.
+func (b *base[M]) failCheck(diags *diag.Diagnostics, config tftypes.Value, err error) {
+	if ebb.CodeOf(err) == ebb.PermissionDenied {
+		diags.AddWarning("This token could not apply "+b.typeName, err.Error())
+	} else {
+		b.fail(diags, "plan", config, err)
+	}
+}
+
 // fail reports the controller's error, on the right attributes if it names them.
 func (b *base[M]) fail(diags *diag.Diagnostics, verb string, config tftypes.Value, err error) {
 	if broken := violationsOf(err); len(broken) > 0 {

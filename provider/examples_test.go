@@ -143,7 +143,8 @@ func TestReferenceExamplesPlan(t *testing.T) {
 	rigtest.Create(w.API, ebb.KindSpec, "office-hours", ebb.AutoscalingSpec{})
 	rigtest.Create(w.API, ebb.KindPool, "basement", ebb.Pool{})
 	config := model("churn") + model("stable") + deployment("stable") + model("canary") + deployment("canary") +
-		readAll(t, "examples/resources/*/resource.tf") + readAll(t, "examples/data-sources/*/data-source.tf")
+		readAll(t, "examples/resources/*/resource.tf") + readAll(t, "examples/data-sources/*/data-source.tf") +
+		readAll(t, "examples/ephemeral-resources/*/*.tf")
 	output := rigtest.Run(t, w.Terraform(w.folder(config)), "plan", "-var=hf_token=hf_example")
 	rigtest.Contains(t, output, `machine_type = "g2-standard-12"`, `chat_url = "`+w.EndpointURL(chat))
 	imports := readAll(t, "examples/resources/*/import.sh")

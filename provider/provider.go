@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/ephemeral"
 	"github.com/hashicorp/terraform-plugin-framework/list"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
@@ -65,7 +66,7 @@ func (ebbProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp *pro
 			},
 			"token": schema.StringAttribute{
 				Optional: true, Sensitive: true,
-				MarkdownDescription: "A bearer token. Defaults to `" + client.TokenVariable + "`.",
+				MarkdownDescription: "A bearer token. Defaults to `" + client.TokenVariable + "`, and then to the identity of a run in Terraform Cloud or GitHub Actions.",
 			},
 			"project": schema.StringAttribute{
 				Optional: true, Validators: []validator.String{stringRule(ebb.KindProject.CheckID)},
@@ -93,21 +94,24 @@ func (ebbProvider) Configure(ctx context.Context, req provider.ConfigureRequest,
 		project:  cmp.Or(config.Project, types.StringValue(ebb.DefaultProject)),
 		location: cmp.Or(config.Location, types.StringValue(ebb.DefaultLocation)),
 	}
-	resp.ResourceData, resp.DataSourceData, resp.ListResourceData = s, s, s
+	resp.ResourceData, resp.DataSourceData, resp.ListResourceData, resp.EphemeralResourceData = s, s, s, s
 	if config.Address.IsUnknown() || config.Token.IsUnknown() {
 		return // the controller is made in the same apply; new resources can be planned without it
 	}
 
-	token := cmp.Or(config.Token.ValueString(), os.Getenv(client.TokenVariable))
-	if token == "" {
+	// The environment is read here, because a plan and its apply are given different identities.
+	address, err := cmp.Or(config.Address.ValueString(), os.Getenv(client.AddressVariable), client.DefaultAddress), error(nil)
+	if token := config.Token.ValueString(); token != "" {
+		s.client, err = client.New(address, token)
+	} else {
+		s.client, err = client.FromEnvironment(address)
+	}
+	if errors.Is(err, client.ErrNoToken) {
 		resp.Diagnostics.AddAttributeError(path.Root("token"), "Missing token",
 			"Set "+client.TokenVariable+" or the provider's token. The controller writes an admin token to admin-token in its data folder: "+
-				"export "+client.TokenVariable+"=$(cat ~/.ebb/admin-token)")
-		return
-	}
-	var err error
-	s.client, err = client.New(cmp.Or(config.Address.ValueString(), os.Getenv(client.AddressVariable), client.DefaultAddress), token)
-	if err != nil {
+				"export "+client.TokenVariable+"=$(cat ~/.ebb/admin-token)\n\n"+
+				"With an ebb_trust_rule, set TFC_WORKLOAD_IDENTITY_AUDIENCE in Terraform Cloud, or permit id-token: write in GitHub Actions.")
+	} else if err != nil {
 		resp.Diagnostics.AddError("Invalid provider settings", err.Error())
 	}
 }
@@ -124,6 +128,8 @@ var resourceTypes = []func() managed{
 	newQuotaResource,
 	newBatchJobResource,
 	newSecretResource,
+	newAPIKeyResource,
+	newTrustRuleResource,
 }
 
 func (ebbProvider) Resources(context.Context) []func() resource.Resource {
@@ -136,6 +142,10 @@ func (ebbProvider) ListResources(context.Context) []func() list.ListResource {
 	return convertAll(resourceTypes, func(build func() managed) func() list.ListResource {
 		return func() list.ListResource { return served{build()} }
 	})
+}
+
+func (ebbProvider) EphemeralResources(context.Context) []func() ephemeral.EphemeralResource {
+	return []func() ephemeral.EphemeralResource{newEphemeralKey}
 }
 
 func (ebbProvider) DataSources(context.Context) []func() datasource.DataSource {

@@ -105,7 +105,7 @@ func (r *specResource) planRevision(ctx context.Context, req resource.ModifyPlan
 	if r.online() && !resp.Plan.Raw.Equal(req.State.Raw) {
 		// The name is checked last, so a conflict means that the values are fine.
 		if _, err := client.Do[ebb.AutoscalingSpec](ctx, r.client, call.Validated()); err != nil && ebb.CodeOf(err) != ebb.AlreadyExists {
-			r.fail(&resp.Diagnostics, "plan", req.Config.Raw, err)
+			r.failCheck(&resp.Diagnostics, req.Config.Raw, err)
 		}
 	}
 }

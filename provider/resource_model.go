@@ -85,7 +85,7 @@ func newModelResource() managed {
 		}
 		after, err := client.Do[ebb.Model](ctx, r.client, client.Update(idOf(req.State.Raw), ebb.Model{Runtime: plan.toAPI().Runtime}).Validated())
 		if err != nil {
-			r.fail(&resp.Diagnostics, "plan", req.Config.Raw, err)
+			r.failCheck(&resp.Diagnostics, req.Config.Raw, err)
 		} else if string(after.VersionName) == stringAt(req.State.Raw, "version_name") {
 			resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("version_name"), after.VersionName)...)
 		}

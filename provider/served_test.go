@@ -35,6 +35,22 @@ resource "ebb_pool" "it" {
 resource "ebb_project" "it" {
   name = "default"
   #empty default_pools = []
+  #empty allowed_buckets = []
+}
+resource "ebb_api_key" "it" {
+  name        = "app"
+  role        = "invoker"
+  endpoint    = ebb_endpoint.it.id
+  expire_time = "2999-01-01T02:00:00+02:00"
+}
+resource "ebb_trust_rule" "it" {
+  name     = "ci"
+  role     = "deployer"
+  audience = "ebb"
+  terraform_cloud = {
+    organization_id = "org-1"
+    #empty workspace_id = ""
+  }
 }
 resource "ebb_quota" "it" {
   vcpus = 64

@@ -47,3 +47,13 @@ list "ebb_secret" "all" {
   provider = ebb
   limit    = 1000
 }
+
+list "ebb_api_key" "all" {
+  provider = ebb
+  limit    = 1000
+}
+
+list "ebb_trust_rule" "all" {
+  provider = ebb
+  limit    = 1000
+}

@@ -30,6 +30,7 @@ const (
 // Its errors are *ebb.Error, with the code Unavailable when the controller could not be reached.
 type Client struct {
 	address, token string
+	gitHub         *gitHubRun // gives tokens in place of that one, if it is set
 	http           *retryablehttp.Client
 }
 
@@ -131,7 +132,11 @@ func (c *Client) send(ctx context.Context, call Call) (_ *http.Response, err err
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Authorization", "Bearer "+c.token)
+	authorization, err := c.bearer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", authorization)
 	req.Header.Set("Content-Type", "application/json")
 
 	resp, err := c.http.Do(req)

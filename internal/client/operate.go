@@ -43,7 +43,11 @@ func (c *Client) Predict(ctx context.Context, endpoint ebb.Name, route, contentT
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Authorization", "Bearer "+c.token)
+	authorization, err := c.bearer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", authorization)
 	req.Header.Set("Content-Type", contentType)
 	reply, err := c.http.HTTPClient.Transport.RoundTrip(req)
 	if err != nil {

@@ -1,0 +1,11 @@
+ephemeral "ebb_api_key" "smoke_test" {
+  endpoint = ebb_endpoint.chat.id
+  ttl      = "10m"
+}
+
+resource "terraform_data" "smoke_test" {
+  provisioner "local-exec" {
+    command     = "ebb predict ${ebb_endpoint.chat.id} -i hello"
+    environment = { EBB_TOKEN = ephemeral.ebb_api_key.smoke_test.token }
+  }
+}

@@ -1,0 +1,1 @@
+terraform import ebb_api_key.website apiKeys/website

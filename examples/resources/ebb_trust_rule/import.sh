@@ -1,0 +1,1 @@
+terraform import ebb_trust_rule.serving trustRules/serving
