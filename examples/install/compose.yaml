@@ -1,5 +1,6 @@
 # PostgreSQL, a controller and a gateway on one machine, for replicas on hosts that join with `ebb agent`.
 #   export EBB_TOKEN=$(openssl rand -hex 24) POSTGRES_PASSWORD=$(openssl rand -hex 24) EBB_HOST=THIS-MACHINE
+#   export EBB_GATEWAY_TOKEN=$(openssl rand -hex 24)
 #   docker compose up --detach
 # The API is on port 8470, and the gateway on 8480. Both are published on loopback only, for a proxy with TLS.
 name: ebb
@@ -39,6 +40,7 @@ services:
       EBB_DATABASE_URL: postgres://ebb@postgres/ebb?sslmode=disable
       PGPASSWORD: ${POSTGRES_PASSWORD}
       EBB_ADMIN_TOKEN: ${EBB_TOKEN:?choose the admin token}
+      EBB_GATEWAY_TOKEN: ${EBB_GATEWAY_TOKEN:?choose a token for the gateway}
     ports: ["127.0.0.1:8470:8470", "8471:8471"] # agents bring their own TLS
     volumes: ["controller:/data"]
     depends_on:
@@ -49,7 +51,7 @@ services:
     pull_policy: never # the controller's build makes it
     command: [gateway, "--listen=:8470", --behind-tls-proxy, "--controller=http://controller:8470"]
     environment:
-      EBB_TOKEN: ${EBB_TOKEN}
+      EBB_TOKEN: ${EBB_GATEWAY_TOKEN}
     ports: ["127.0.0.1:8480:8470"]
     depends_on: [controller]
 

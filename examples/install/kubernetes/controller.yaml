@@ -45,6 +45,7 @@ spec:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: EBB_DATABASE_URL, valueFrom: {secretKeyRef: {name: ebb, key: database-url}}}
             - {name: EBB_ADMIN_TOKEN, valueFrom: {secretKeyRef: {name: ebb, key: admin-token}}}
+            - {name: EBB_GATEWAY_TOKEN, valueFrom: {secretKeyRef: {name: ebb, key: gateway-token}}}
           ports: [{name: http, containerPort: 8470}]
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 2, timeoutSeconds: 2}
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 1, failureThreshold: 600}

@@ -42,7 +42,7 @@ spec:
           image: ebb
           args: [gateway, "--listen=:8470", --behind-tls-proxy, --shutdown-delay=5s, "--controller=http://$(EBB_CONTROLLER_SERVICE_HOST):8470"]
           env:
-            - {name: EBB_TOKEN, valueFrom: {secretKeyRef: {name: ebb, key: admin-token}}}
+            - {name: EBB_TOKEN, valueFrom: {secretKeyRef: {name: ebb, key: gateway-token}}}
           ports: [{name: http, containerPort: 8470}]
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 2, timeoutSeconds: 2}
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 1, failureThreshold: 600}
