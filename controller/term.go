@@ -15,6 +15,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/api"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/batch"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/dashboard"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
@@ -99,6 +100,7 @@ func (c *controller) openTerm(ctx context.Context, db *store.Store) (_ *term, er
 	mux := http.NewServeMux()
 	mux.Handle(api.Prefix, c.guard(api.New(svc, cfg.Version, cfg.Log)))
 	mux.Handle(relay.Prefix, c.reserve(ebb.RightFollow, t.hub.Handler(replicas.fleet.IssuePass)))
+	dashboard.Register(mux)
 	management := c.guard(vertex.NewManagement(svc, cfg.Log))
 	t.Handler = endPolls(lasting, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if vertex.Manages(r) {

@@ -1,8 +1,10 @@
 // Command demo shows Ebb's main job: apply, predict, scale up, scale to zero, wake and destroy.
 // It runs in the repository's root after `make build`, and takes the path of a Terraform CLI.
+// With STAY set it goes on sending waves of load in place of destroying, so that the dashboard can be explored.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,9 +38,9 @@ func main() {
 
 func run(terraform string) (err error) {
 	signal.Ignore(syscall.SIGPIPE) // a closed pipe must not skip the clean-up
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	interruptible, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Minute, errors.New("it took more than five minutes"))
+	ctx, cancel := context.WithTimeoutCause(interruptible, 5*time.Minute, errors.New("it took more than five minutes"))
 	defer cancel()
 
 	s, err := newStage(terraform)
@@ -47,10 +49,11 @@ func run(terraform string) (err error) {
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
 
-	for _, step := range []struct {
+	type step struct {
 		title string
 		run   func(context.Context) error
-	}{
+	}
+	steps := []step{
 		{"Start a controller, with its clock sped up: a 1 s tick and a 10 s window", s.startController},
 		{"terraform apply examples/quickstart", s.apply},
 		{"Predict", func(ctx context.Context) error { return s.show(ctx, http.StatusOK) }},
@@ -59,16 +62,32 @@ func run(terraform string) (err error) {
 		{"A request at zero is refused, and starts the wake", func(ctx context.Context) error { return s.show(ctx, http.StatusTooManyRequests) }},
 		{"Try again once it is awake", func(ctx context.Context) error { return errors.Join(s.await(ctx, 1), s.show(ctx, http.StatusOK)) }},
 		{"terraform destroy", s.destroy},
-	} {
+	}
+	if os.Getenv("STAY") != "" {
+		steps[len(steps)-1] = step{"Send waves of load until Ctrl-C", func(context.Context) error { return s.stay(interruptible) }}
+	}
+	for _, step := range steps {
 		fmt.Printf("\n== %s\n", step.title)
-		if err := step.run(ctx); ctx.Err() != nil {
-			return context.Cause(ctx)
-		} else if err != nil {
-			return err
+		if err := step.run(ctx); err != nil {
+			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
 	fmt.Println("\nDone. The README shows the same steps by hand.")
 	return nil
+}
+
+// stay returns nil when ctx ends, which is how it is meant to.
+func (s *stage) stay(ctx context.Context) (err error) {
+	fmt.Println("Dashboard:", s.link)
+	for err == nil {
+		if err = s.load(ctx); err == nil {
+			err = s.await(ctx, 1)
+		}
+	}
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // the call was only cut short
+	}
+	return err
 }
 
 func (s *stage) predict(ctx context.Context) (*http.Response, string, error) {

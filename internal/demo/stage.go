@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/rig"
 )
 
@@ -23,7 +25,8 @@ type stage struct {
 	controller *rig.Process
 	client     *client.Client
 	token      string
-	shown      int // ready replicas, as last printed
+	link       string // to the dashboard
+	shown      int    // ready replicas, as last printed
 }
 
 func newStage(terraform string) (*stage, error) {
@@ -47,8 +50,28 @@ func (s *stage) startController(ctx context.Context) (err error) {
 	}
 	fmt.Println("Listening on", s.controller.Address)
 	s.token = s.controller.Token
-	s.client, err = client.New(s.controller.Address, s.token)
-	return err
+	if s.client, err = client.New(s.controller.Address, s.token); err != nil {
+		return err
+	}
+	if s.link, err = s.viewerLink(ctx); err != nil {
+		return err
+	}
+	fmt.Printf("Watch it in the dashboard: %s\nThe link lasts as long as the demo; `make demo STAY=1` keeps that going.\n", s.link)
+	return nil
+}
+
+// viewerLink signs in with a token that can only look, because the link is printed.
+func (s *stage) viewerLink(ctx context.Context) (string, error) {
+	wanted := ebb.TokenRequest{Role: ebb.RoleViewer, TTL: ebb.Duration(ebb.MaxTokenTTL)}
+	token, err := client.Do[ebb.Token](ctx, s.client, client.Call{Method: http.MethodPost, Path: "tokens", Body: wanted})
+	if err != nil {
+		return "", err
+	}
+	viewer, err := client.New(s.controller.Address, token.Token)
+	if err != nil {
+		return "", err
+	}
+	return viewer.DashboardLink(), nil
 }
 
 func (s *stage) apply(ctx context.Context) (err error) {
