@@ -45,6 +45,7 @@ func (c *controller) openTerm(ctx context.Context, db *store.Store) (_ *term, er
 			t.close()
 		}
 	}()
+	cfg.SecretKeyFile = string(cfg.SecretKeys()) // its own, whichever folder the built-in pool is in
 	if cfg.DataDir, err = c.claimMachine(ctx, db); err != nil {
 		return nil, err
 	}
