@@ -39,6 +39,12 @@ func (d *Dialer) Lead(issue func(publicKey []byte) (pki.Grant, error)) {
 	d.pass.RenewFrom(issue)
 }
 
+// follow has the next poll ask for a new pass. A restored backup may have brought another authority.
+func (d *Dialer) follow(leader wire.Peer) {
+	d.leader.Store(&leader)
+	d.pass.RenewFrom(nil)
+}
+
 // SetDoors says where the hosts' agents are.
 func (d *Dialer) SetDoors(doors []wire.Door) { d.doors.Set(doors) }
 

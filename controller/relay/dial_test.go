@@ -79,4 +79,8 @@ func TestReplicaOnTheLeadersLoopbackIsReachedThroughTheLeader(t *testing.T) {
 	if _, err := f.Dialer.Dial(t.Context(), deployment, stranger); err == nil {
 		t.Error("a replica that the leader does not know was reached")
 	}
+	hub.SetDeployment(gateway.Deployment{Name: deployment, Replicas: []gateway.Replica{stranger}})
+	if _, err := f.Dialer.Dial(t.Context(), deployment, stranger); err == nil {
+		t.Error("the leader passed the connection to the replica that has the address now")
+	}
 }

@@ -70,7 +70,7 @@ func (f *Follower) follow(ctx context.Context, leader wire.Peer) error {
 	if err := f.report(ctx, leader, true); err != nil {
 		return err
 	}
-	f.Dialer.leader.Store(&leader)
+	f.Dialer.follow(leader)
 	group, ctx := errgroup.WithContext(ctx)
 	applied := make(chan struct{}, 1)
 	group.Go(func() error {

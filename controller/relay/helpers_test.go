@@ -49,6 +49,8 @@ type world struct {
 	authority *pki.Authority
 	own       *station
 	handler   atomic.Pointer[http.Handler] // nil while nobody leads
+	passes    atomic.Int64
+	adoption  time.Duration // how long a new leader takes to set every route
 
 	mu         sync.Mutex
 	busy, peak map[string]int
@@ -85,8 +87,12 @@ func (w *world) lead(d gateway.Deployment, replicas ...string) {
 	}))(w.t)
 	w.set(d, replicas...)
 	w.SetEndpoint(gateway.Endpoint{Name: chat, Limits: ebb.Endpoint{}.Limits(), Targets: []ebb.Share{{DeployedModel: deployment, Percent: 100}}})
+	time.Sleep(w.adoption)
 	w.Complete()
-	w.handler.Store(new(w.Handler(w.authority.IssuePass)))
+	w.handler.Store(new(w.Handler(func(publicKey []byte) (pki.Grant, error) {
+		w.passes.Add(1)
+		return w.authority.IssuePass(publicKey)
+	})))
 }
 
 func (w *world) resign() {
@@ -176,8 +182,17 @@ func (s *station) RoundTrip(r *http.Request) (*http.Response, error) {
 		return !s.cut.Load() && r.Context().Err() == nil
 	}
 	if handler := s.w.handler.Load(); handler != nil && pass() {
-		if (*handler).ServeHTTP(reply, r); pass() {
-			return reply.Result(), nil
+		answered := make(chan struct{})
+		go func() {
+			defer close(answered)
+			(*handler).ServeHTTP(reply, r.WithContext(s.w.t.Context())) // the leader does not hear that a caller has left
+		}()
+		select {
+		case <-answered:
+			if pass() {
+				return reply.Result(), nil
+			}
+		case <-r.Context().Done():
 		}
 	}
 	return nil, errors.New("no way to the leader")

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -17,6 +18,9 @@ import (
 
 // DefaultTimeout is how long a gateway that has fallen silent is waited for.
 const DefaultTimeout = 2 * time.Minute
+
+// unheardWake is how recent a request must be for a new leader to take it that the last one may have missed it.
+const unheardWake = 15 * time.Second
 
 // The two parts of the table that are not resources.
 const (
@@ -42,9 +46,11 @@ type Hub struct {
 	joined chan struct{} // has run start ticking
 
 	mu        sync.Mutex // guards what follows, and is taken before the gateway's locks
+	complete  bool       // until then no gateway can report, so none counts as silent
 	revision  uint64
 	endpoints map[ebb.Name]gateway.Endpoint
 	routes    map[ebb.Name]*route
+	earlier   map[ebb.Name]gateway.Demand // what the leader's gateway had counted before it led
 	keys      auth.Keyring
 	doors     []wire.Door
 	self      *member
@@ -66,7 +72,7 @@ func OpenHub(ctx context.Context, cfg HubConfig) (*Hub, error) {
 	h := &Hub{
 		cfg: cfg, done: make(chan struct{}), joined: make(chan struct{}, 1), heard: make(chan struct{}),
 		endpoints: map[ebb.Name]gateway.Endpoint{}, routes: map[ebb.Name]*route{},
-		self: newMember(cfg.Self),
+		earlier: countsSoFar(cfg.Gateway), self: newMember(cfg.Self),
 	}
 	if err := h.recall(ctx); err != nil {
 		return nil, err
@@ -76,10 +82,26 @@ func OpenHub(ctx context.Context, cfg HubConfig) (*Hub, error) {
 	return h, nil
 }
 
+// countsSoFar returns what Demand leaves out. A gateway outlasts many leaders, and one that took all of its past for
+// new requests would wake every deployment, and scale each to its maximum.
+func countsSoFar(g *gateway.Gateway) map[ebb.Name]gateway.Demand {
+	counts := map[ebb.Name]gateway.Demand{}
+	for name := range g.TakeUses(true) {
+		if d := g.Demand(name); d.Arrivals > 0 {
+			if d.Idle < unheardWake {
+				d.Arrivals--
+			}
+			counts[name] = d
+		}
+	}
+	return counts
+}
+
 // Close leaves every gateway with the routes that it has.
 func (h *Hub) Close() {
 	h.cancel()
 	<-h.done
+	h.cfg.Gateway.TakeUses(false) // this leader has counted them, so the next is not told
 }
 
 // Complete says that every route has been set. The leader's gateway drops those that it had from an earlier leader.
@@ -87,8 +109,10 @@ func (h *Hub) Complete() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.cfg.Gateway.Retain(func(name ebb.Name) bool { return h.endpoints[name].Name != "" || h.routes[name] != nil })
+	maps.DeleteFunc(h.earlier, func(name ebb.Name, _ gateway.Demand) bool { return h.routes[name] == nil })
+	h.complete = true
 	for _, m := range h.members {
-		m.heard = time.Now() // they could not report until now
+		m.heard = time.Now()
 	}
 }
 
@@ -133,6 +157,7 @@ func (h *Hub) RemoveDeployment(name ebb.Name) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.routes, name)
+	delete(h.earlier, name)
 	for m := range h.everyone {
 		delete(m.uses, name)
 		delete(m.unconfirmed, name)
@@ -169,11 +194,11 @@ func (h *Hub) changed(name ebb.Name) uint64 {
 // Wakes returns a channel that receives when a request at any gateway finds the deployment with no ready replica.
 func (h *Hub) Wakes(deployment ebb.Name) <-chan struct{} { return h.cfg.Gateway.Wakes(deployment) }
 
-// Demand returns the sum of every gateway's counts.
+// Demand returns the sum of every gateway's counts, from when the Hub was opened.
 func (h *Hub) Demand(deployment ebb.Name) gateway.Demand {
-	sum := h.cfg.Gateway.Demand(deployment)
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	sum := h.cfg.Gateway.Demand(deployment).Since(h.earlier[deployment])
 	if r := h.routes[deployment]; r != nil && !r.lastSeen.IsZero() {
 		sum = sum.Plus(r.counted)
 		sum.Idle = min(sum.Idle, time.Since(r.lastSeen))

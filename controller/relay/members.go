@@ -23,7 +23,7 @@ type member struct {
 	applied uint64
 	latest  uint64              // the revision that it has to reach
 	owed    map[ebb.Name]uint64 // entries that it has yet to confirm, with the revision of each
-	changed chan struct{}       // ends its poll
+	changed chan struct{}       // closed to end its polls, of which one may be left over from a lost connection; nil if there is none
 
 	uses        map[ebb.Name]*use
 	unconfirmed map[ebb.Name]uint64 // the revision of its latest grant of slots, until it has applied that
@@ -32,7 +32,7 @@ type member struct {
 func newMember(record store.Gateway) *member {
 	return &member{
 		Gateway: record, session: rand.Text(), heard: time.Now(),
-		owed: map[ebb.Name]uint64{}, changed: make(chan struct{}, 1), uses: map[ebb.Name]*use{}, unconfirmed: map[ebb.Name]uint64{},
+		owed: map[ebb.Name]uint64{}, uses: map[ebb.Name]*use{}, unconfirmed: map[ebb.Name]uint64{},
 	}
 }
 
@@ -43,7 +43,14 @@ func (m *member) expected() bool { return m.sequence == 0 && !m.missing }
 
 func (m *member) owe(name ebb.Name, revision uint64) {
 	m.owed[name], m.latest = revision, revision
-	nudge(m.changed)
+	m.endPolls()
+}
+
+func (m *member) endPolls() {
+	if m.changed != nil {
+		close(m.changed)
+		m.changed = nil
+	}
 }
 
 func (m *member) inFlight(deployment ebb.Name, replica string) int {
@@ -191,7 +198,7 @@ func (h *Hub) forget(ctx context.Context, boot string) error {
 	defer h.mu.Unlock()
 	if m := h.find(boot); m != nil {
 		h.members = slices.DeleteFunc(h.members, func(other *member) bool { return other == m })
-		nudge(m.changed)
+		m.endPolls()
 		h.shareAll()
 		h.announce()
 	}
@@ -225,7 +232,7 @@ func (h *Hub) tick() (gone []*member, others bool) {
 	defer h.mu.Unlock()
 	h.absorbOwn(false)
 	for _, m := range h.members {
-		if time.Since(m.heard) < silence {
+		if !h.complete || time.Since(m.heard) < silence {
 			continue
 		}
 		if !m.missing {

@@ -61,6 +61,67 @@ func TestWakeThatNoLeaderHeardReachesTheNext(t *testing.T) {
 	})
 }
 
+func TestNewLeaderDoesNotTakeItsGatewaysPastForNewRequests(t *testing.T) {
+	run(t, func(t *testing.T, w *world) {
+		arrivalsUnderNewLeader := func(after time.Duration) int {
+			w.own.load(2, time.Second, 10*time.Second)()
+			pass(after)
+			w.resign()
+			w.lead(gateway.Deployment{}, "a")
+			return int(w.Demand(deployment).Arrivals)
+		}
+		within(t, "arrivals long after the last", arrivalsUnderNewLeader(time.Hour), 0, 0)
+		within(t, "arrivals just after the last, which may have to wake it", arrivalsUnderNewLeader(time.Second), 1, 1)
+		w.own.served(0)
+		if d := w.Demand(deployment); d.Arrivals != 2 || d.Served != 1 {
+			t.Errorf("after one more request, demand is %+v", d)
+		}
+	})
+}
+
+func TestFormerLeaderDoesNotReportWhatItCountedItself(t *testing.T) {
+	run(t, func(t *testing.T, w *world) {
+		w.own.served(0)
+		w.resign()
+		within(t, "arrivals left to report", int(w.own.TakeUses(true)[deployment].Demand.Arrivals), 0, 0)
+	})
+}
+
+func TestPollLeftOverFromALostConnectionDelaysNoChange(t *testing.T) {
+	run(t, func(t *testing.T, w *world) {
+		far := w.join("far")
+		far.cut.Store(true)
+		pass(time.Second)
+		far.cut.Store(false)
+		pass(time.Second)
+		w.set(gateway.Deployment{}, "b")
+		if pass(20 * latency); far.served(0) != "b" {
+			t.Error("the gateway has not heard of the change")
+		}
+	})
+}
+
+func TestGatewayGetsAPassFromEachLeader(t *testing.T) {
+	run(t, func(t *testing.T, w *world) {
+		w.join("far")
+		w.resign()
+		w.lead(gateway.Deployment{}, "a")
+		pass(time.Minute)
+		within(t, "passes", int(w.passes.Load()), 2, 2)
+	})
+}
+
+func TestSlowAdoptionGivesUpNoGateway(t *testing.T) {
+	run(t, func(t *testing.T, w *world) {
+		w.join("far").cut.Store(true)
+		w.resign()
+		w.adoption = 2 * timeout
+		if w.lead(gateway.Deployment{}, "a"); !w.Demand(deployment).Unknown {
+			t.Error("the gateway was given up before it could report")
+		}
+	})
+}
+
 func TestDrainWaitsForEveryGateway(t *testing.T) {
 	drain := func(w *world) time.Duration {
 		w.set(gateway.Deployment{}, "b")

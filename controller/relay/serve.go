@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"time"
@@ -71,6 +70,9 @@ func (h *Hub) missed(p poll) (u update, changed <-chan struct{}, err error) {
 	} else {
 		maps.DeleteFunc(m.owed, func(_ ebb.Name, revision uint64) bool { return revision <= p.At.Revision })
 		if names = slices.Collect(maps.Keys(m.owed)); len(names) == 0 {
+			if m.changed == nil {
+				m.changed = make(chan struct{})
+			}
 			return u, m.changed, nil
 		}
 	}
@@ -93,12 +95,12 @@ func (h *Hub) missed(p poll) (u update, changed <-chan struct{}, err error) {
 
 // tunnel connects a gateway on another machine to a replica that listens on this one's loopback address.
 func (h *Hub) tunnel(w http.ResponseWriter, r *http.Request) {
-	address := h.address(ebb.Name(r.FormValue("deployment")), r.FormValue("replica"))
-	if !onLoopback(address) {
+	wanted := h.replica(ebb.Name(r.FormValue("deployment")), r.FormValue("replica"))
+	if wanted.Host != "" || !onLoopback(wanted.Address) {
 		wire.WriteError(w, ebb.Errorf(ebb.NotFound, "the replica does not run on the leader's machine"))
 		return
 	}
-	replica, err := new(net.Dialer).DialContext(r.Context(), "tcp", address)
+	replica, err := dialWitnessed(r.Context(), wanted)
 	if err != nil {
 		wire.WriteError(w, ebb.Errorf(ebb.Unavailable, "%v", err))
 		return
@@ -115,13 +117,13 @@ func (h *Hub) tunnel(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (h *Hub) address(deployment ebb.Name, replica string) string {
+func (h *Hub) replica(deployment ebb.Name, id string) gateway.Replica {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if r := h.routes[deployment]; r != nil {
-		if i := slices.IndexFunc(r.Replicas, func(r gateway.Replica) bool { return r.ID == replica }); i >= 0 {
-			return r.Replicas[i].Address
+		if i := slices.IndexFunc(r.Replicas, func(r gateway.Replica) bool { return r.ID == id }); i >= 0 {
+			return r.Replicas[i]
 		}
 	}
-	return ""
+	return gateway.Replica{}
 }
