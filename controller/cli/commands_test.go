@@ -147,6 +147,10 @@ func TestPredictWakesTheModelAndTakesABodyHoweverItIsGiven(t *testing.T) {
 	piped.Stdin = strings.NewReader(body)
 	rigtest.Contains(t, string(rigtest.Must(piped.Output())(t)), `"predictions":["é"]`)
 
+	caller := s.with("EBB_ADDRESS="+s.Address, "EBB_TOKEN="+s.WithRole(ebb.RoleInvoker, ebb.DefaultProject).Token)
+	rigtest.Contains(t, caller.run(0, "predict", "chat", "-i", "2"), `"predictions":[2]`)
+	caller.run(4, "logs", string(chat))
+
 	rigtest.Contains(t, s.run(2, "predict", "chat", "hello"), "BODY is not JSON")
 	rigtest.Contains(t, s.run(2, "predict", "chat", "{}"), "has no list of instances")
 	rigtest.Contains(t, s.run(3, "predict", "chat", "{}", "--route", "/embeddings"), "set openai_base")

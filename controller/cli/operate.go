@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,9 +27,18 @@ func addOperatorCommands(root *cobra.Command) {
 		statusCommand(), describeCommand(), explainCommand(), logsCommand(), predictCommand(), wakeCommand(), usageCommand(),
 		simulateCommand(), hostsCommand(), gatewaysCommand(), doctorCommand(), whoamiCommand(), shortTokenCommand(), auditCommand(),
 	} {
-		cmd.GroupID = operate
+		cmd.GroupID, cmd.Long = operate, wrapHelp(cmd.Long)
 		root.AddCommand(cmd)
 	}
+}
+
+func wrapHelp(text string) string {
+	page := display.NewPage(io.Discard)
+	page.Width = 100
+	for line := range strings.SplitSeq(text, "\n") {
+		page.Prose(display.Span{}, display.Plain.Of(line))
+	}
+	return strings.TrimSpace(page.String())
 }
 
 // session is one run of a command that talks to the controller.

@@ -85,7 +85,8 @@ func TestWhatIsQueriedAndDocumentedIsWhatIsExported(t *testing.T) {
 		}
 	}
 	for name, text := range map[string]string{
-		"the guide": guide, "the alerts": read(t, examples, "alerts.yml"), "their tests": read(t, examples, "alerts_test.yml"),
+		"the guide":  strings.ReplaceAll(guide, "ebb_api_key", "a resource"),
+		"the alerts": read(t, examples, "alerts.yml"), "their tests": read(t, examples, "alerts_test.yml"),
 		"the dashboard": read(t, examples, "grafana.json"),
 	} {
 		for _, m := range mention.FindAllStringSubmatch(text, -1) {
