@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 20m
-  build-tags: [monitoring, cluster, release, clients, postgres, llama, hosts]
+  build-tags: [browser, monitoring, cluster, release, clients, postgres, llama, hosts]
 
 linters:
   default: standard

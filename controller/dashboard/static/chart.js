@@ -30,7 +30,7 @@ export class Frame {
     return ticks;
   }
 
-  onpointermove = (event) => {
+  onpoint = (event) => {
     const { left, width } = event.currentTarget.getBoundingClientRect();
     this.pick(this.start + ((event.clientX - left) / width) * (this.end - this.start));
   };
@@ -81,7 +81,7 @@ export function chart(frame, { id, title, unit, series, format = number, whole =
   const heights = (s, all) => all.map((v, i) => (s.rare && !v && !all[i - 1] && !all[i + 1] ? null : y(v)));
   const traces = series.map((s, i) => ({ ...s, ...trace(xs, heights(s, values[i]), s.stepped), now: values[i][at] }));
   const told = (s) => (s.now == null ? '–' : format(s.now));
-  const leave = () => frame.pick(null);
+  const leave = (event) => { if (event.pointerType !== 'touch') frame.pick(null); }; // a finger leaves as soon as it has picked
 
   return h('figure.card.chart', { id },
     h('figcaption', h('h3', title), h('span.muted.small', frame.index == null ? unit : clock(frame.times[at]))),
@@ -89,7 +89,7 @@ export function chart(frame, { id, title, unit, series, format = number, whole =
     h('div.plot', {
       tabindex: 0, role: 'slider', 'aria-label': `${title} over time`, 'aria-valuemax': frame.points.length - 1, 'aria-valuenow': at,
       'aria-valuetext': `${clock(frame.times[at])}: ${traces.map((s) => `${s.label} ${told(s)}`).join(', ')}`,
-      onpointermove: frame.onpointermove, onkeydown: frame.onkeydown, onpointerleave: leave, onblur: leave,
+      onpointerdown: frame.onpoint, onpointermove: frame.onpoint, onkeydown: frame.onkeydown, onpointerleave: leave, onblur: leave,
     },
     [0, 0.5, 1].map((share) => h('div.rule', { style: `bottom: ${share * 100}%` }, h('span', format(top * share)))),
     canvas(

@@ -24,7 +24,7 @@ function setAttribute(element, key, value) {
   else element.setAttribute(key, value);
 }
 
-const handlers = ['onclick', 'onkeydown', 'onblur', 'onpointermove', 'onpointerleave'];
+const handlers = ['onclick', 'onkeydown', 'onblur', 'onpointerdown', 'onpointermove', 'onpointerleave'];
 
 // render gives parent these children, and changes only what differs, so that focus, selection and scrolling survive a refresh.
 export function render(parent, ...children) {

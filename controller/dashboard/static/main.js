@@ -39,9 +39,7 @@ async function route() {
   try {
     await (name ? showDeployment(main, name, signal, reporter()) : showOverview(main, signal, reporter()));
   } catch (refusal) {
-    if (signal.aborted) return;
-    page.abort();
-    explain(refusal, name);
+    if (!signal.aborted) explain(refusal, name);
   }
 }
 
