@@ -28,6 +28,7 @@ type actor struct {
 	placeFreed chan struct{}
 	quotaFreed chan struct{}
 	started    chan struct{} // closed after the first step
+	unrouted   bool          // that step could not read the record; set before started is closed
 
 	history *history.Recorder
 	shown   atomic.Pointer[glimpse]
@@ -74,6 +75,7 @@ func (a *actor) run() {
 	wakes, tick := a.cfg.Gateway.Wakes(a.name), time.Tick(a.cfg.Tick)
 	alarm := time.NewTimer(a.attempt())
 	defer alarm.Stop()
+	a.unrouted = a.scaler == nil && !a.gone
 	close(a.started)
 	for !a.gone {
 		select {

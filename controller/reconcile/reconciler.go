@@ -96,6 +96,9 @@ func (r *Reconciler) adopt(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+		if a.unrouted { // Complete would have every gateway drop the route that it has
+			return ebb.Errorf(ebb.Unavailable, "deployment %s could not be read", a.name)
+		}
 	}
 	for _, e := range endpoints {
 		if err := r.SyncEndpoint(ctx, e.Name); err != nil {
