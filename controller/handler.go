@@ -65,6 +65,8 @@ func (f *front) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "shutting down", http.StatusServiceUnavailable)
 	case !f.isReady():
 		http.Error(w, "no routes yet", http.StatusServiceUnavailable)
+	case !f.tokens.Trusts(time.Now()):
+		http.Error(w, "cut off for longer than --trust-keys-for", http.StatusServiceUnavailable)
 	default:
 		_, _ = io.WriteString(w, "ok\n")
 	}

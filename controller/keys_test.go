@@ -83,6 +83,7 @@ func TestCutOffGatewayEndsKeysOnTimeAndThenTrustsNone(t *testing.T) {
 	}
 	awaitRefusal(g.As(brief.Token), "apiKeys/brief expired at")
 	awaitRefusal(g.API, "cannot tell which tokens are valid")
+	rigtest.Contains(t, rigtest.Must(g.Send(http.MethodGet, "/readyz", ""))(t).Body, "cut off")
 	c.Resume()
 	awaitRefusal(g.API, "<nil>")
 }
@@ -98,6 +99,7 @@ func TestRepeatedCreationOfAKeyGivesATokenThatWorks(t *testing.T) {
 	refused(t, err, ebb.Unauthenticated)
 	_, err = client.Do[ebb.APIKey](t.Context(), c.WithRole(ebb.RoleAdmin, "ml").Client, call)
 	refused(t, err, ebb.AlreadyExists)
+	rigtest.Contains(t, c.Command("audit"), "ReissueAPIKey")
 }
 
 func TestNobodyCanMakeAStrongerTokenKeyOrRule(t *testing.T) {

@@ -67,7 +67,11 @@ func (c *controller) openTerm(ctx context.Context, db *store.Store) (_ *term, er
 	if err != nil {
 		return nil, err
 	}
-	t.closers = append(t.closers, t.hub.Close, c.tokens.Follow(t.hub.SetKeys))
+	t.closers = append(t.closers, t.hub.Close, func() { c.tokens.Follow(nil) })
+	c.tokens.Follow(t.hub.SetKeys)
+	if err := c.tokens.Refresh(ctx); err != nil {
+		return nil, err
+	}
 	c.dialer.Lead(replicas.fleet.IssuePass)
 	replicas.fleet.FollowDoors(func(doors []wire.Door) {
 		c.dialer.SetDoors(doors)

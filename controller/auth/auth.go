@@ -44,7 +44,6 @@ type Authenticator struct {
 
 	store    *store.Store // nil in a lone gateway
 	mu       sync.Mutex   // guards what follows, and keeps an older read of the store from winning
-	stored   Keyring
 	stamp    string
 	follower func(Keyring)
 }
@@ -71,6 +70,9 @@ func (a *Authenticator) Set(keys Keyring) {
 // Confirm says that the keys are still current.
 func (a *Authenticator) Confirm() { a.trustUntil.Store(new(time.Now().Add(a.trust))) }
 
+// Trusts reports whether the keys were confirmed lately enough to be used.
+func (a *Authenticator) Trusts(now time.Time) bool { return !now.After(*a.trustUntil.Load()) }
+
 // Identify takes the value of an Authorization header, and returns who is calling. Do not change the result.
 func (a *Authenticator) Identify(authorization string) (*ebb.Caller, error) {
 	scheme, token, _ := strings.Cut(authorization, " ")
@@ -79,7 +81,7 @@ func (a *Authenticator) Identify(authorization string) (*ebb.Caller, error) {
 			`this call needs the header "Authorization: Bearer TOKEN"; the admin token is in admin-token in the controller's data folder`)
 	}
 	now, keys := time.Now(), a.keys.Load()
-	if now.After(*a.trustUntil.Load()) {
+	if !a.Trusts(now) {
 		return nil, ebb.Errorf(ebb.Unavailable, "no leader or database has been heard from lately, so this process cannot tell which tokens are valid")
 	}
 	token = strings.TrimSpace(token)

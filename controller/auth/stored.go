@@ -50,8 +50,7 @@ func New(ctx context.Context, s *store.Store, tokenFile string, trust time.Durat
 // ResetAdminToken replaces the admin token, and writes the new one to tokenFile.
 func ResetAdminToken(ctx context.Context, s *store.Store, tokenFile string) error {
 	return s.Write(ctx, func(tx *store.Tx) error {
-		entry := ebb.AuditEntry{Time: time.Now().UTC(), Caller: "someone with the database", Action: "ResetAdminToken"}
-		return cmp.Or(newAdminToken(tx, tokenFile), tx.AddAudit(entry))
+		return cmp.Or(newAdminToken(tx, tokenFile), tx.AuditDirect(ebb.AuditEntry{Action: "ResetAdminToken"}))
 	})
 }
 
@@ -109,9 +108,10 @@ func (a *Authenticator) Refresh(ctx context.Context) error {
 				tokens[i].Caller = *Admin() // a database from before there were roles does not say so
 			}
 		}
-		a.stored, a.stamp = Keyring{tokens, rules}, stamp
-		if a.Set(a.stored); a.follower != nil {
-			a.follower(a.stored)
+		a.stamp = stamp
+		keys := Keyring{tokens, rules}
+		if a.Set(keys); a.follower != nil {
+			a.follower(keys)
 		}
 		return nil
 	})
@@ -121,17 +121,12 @@ func (a *Authenticator) Refresh(ctx context.Context) error {
 	return err
 }
 
-// Follow calls fn with the stored keys, now and whenever they change, until stop is called.
-func (a *Authenticator) Follow(fn func(Keyring)) (stop func()) {
+// Follow has each Refresh that reads the keys pass them to fn, unless that is nil. The next one reads them in any case:
+// what the last leader sent may be older or newer than what was last read.
+func (a *Authenticator) Follow(fn func(Keyring)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.follower = fn
-	fn(a.stored)
-	return func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.follower = nil
-	}
+	a.follower, a.stamp = fn, ""
 }
 
 // Enrol keeps a standby controller's token valid for following the leader.

@@ -66,7 +66,7 @@ func (t tagging) WithAttrs(attrs []slog.Attr) slog.Handler {
 func (t tagging) WithGroup(name string) slog.Handler { return tagging{t.Handler.WithGroup(name)} }
 
 // Requests gives each request an ID, unless it brings one, and logs it when it has been answered: at the level info if
-// matters says so or it failed for a reason that is not the caller's, and otherwise at debug. The query is never logged.
+// matters says so, access was refused or the fault is not the caller's, and otherwise at debug. The query is never logged.
 func Requests(log *slog.Logger, matters func(*http.Request) bool, next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		id := r.Header.Get(RequestIDHeader)
@@ -83,7 +83,8 @@ func Requests(log *slog.Logger, matters func(*http.Request) bool, next http.Hand
 
 		reply := httpsnoop.CaptureMetrics(next, w, r)
 		level := slog.LevelDebug
-		if reply.Code >= http.StatusInternalServerError || matters(r) {
+		refused := reply.Code == http.StatusUnauthorized || reply.Code == http.StatusForbidden
+		if refused || reply.Code >= http.StatusInternalServerError || matters(r) {
 			level = slog.LevelInfo
 		}
 		const longestPath = 300

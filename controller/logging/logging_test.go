@@ -65,3 +65,9 @@ func TestAReadThatWorksIsNotLoggedAtInfo(t *testing.T) {
 		t.Errorf("the ID is %q, and the lines are %+v", id, lines)
 	}
 }
+
+func TestAReadThatIsRefusedIsLogged(t *testing.T) {
+	if _, lines := serve(t, http.MethodGet, http.StatusForbidden, http.Header{}); len(lines) != 2 || lines[1].Msg != "request" {
+		t.Errorf("the lines are %+v", lines)
+	}
+}

@@ -59,7 +59,10 @@ func (v Vault) rotate(tx *store.Tx, newest key, forget bool, r *Rotation) error 
 			return cmp.Or(lost, err)
 		}
 	}
-	return tx.SetSecretKeyID(newest.id())
+	for _, name := range r.Forgotten {
+		err = cmp.Or(err, tx.AuditDirect(ebb.AuditEntry{Action: "DeleteSecret", Project: name.Project(), Target: name, Detail: "unreadable"}))
+	}
+	return cmp.Or(err, tx.AuditDirect(ebb.AuditEntry{Action: "RotateSecretKey", Detail: newest.id()}), tx.SetSecretKeyID(newest.id()))
 }
 
 // Status says which key is in use, and which the file holds.

@@ -124,7 +124,7 @@ func Sweep(tx *store.Tx, prefix ebb.Name) error {
 	if err != nil || len(secrets) == len(all) {
 		return err
 	}
-	deployments, err := store.Deployments.List(tx, prefix)
+	deployments, err := store.Deployments.List(tx, "") // one in any project may run this project's model
 	if err != nil {
 		return err
 	}

@@ -133,6 +133,8 @@ func TestAfterARotationOnlyTheNewKeyIsNeeded(t *testing.T) {
 	if r := rigtest.Must(w.Rotate(t.Context(), false))(t); r.KeyID != id || r.Encrypted != 2 {
 		t.Errorf("got %+v", r)
 	}
+	audit := rigtest.Must(store.View(t.Context(), w.Store, func(tx *store.Tx) ([]ebb.AuditEntry, error) { return store.Audit.List(tx, "") }))(t)
+	rigtest.Contains(t, fmt.Sprint(audit), "RotateSecretKey", id)
 	w.setKeys(old)
 	_, err = w.get(a)
 	w.refuses(err, id)
@@ -198,5 +200,19 @@ func TestARepositoryStaysPrivateOnceASecretHasPulledFromIt(t *testing.T) {
 	}
 	if got = append(got, rigtest.Must(w.PrivateRepository(t.Context(), "example.com/other", false))(t)); fmt.Sprint(got) != "[false true true false]" {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestADeletedSecretIsKeptForADeploymentInAnotherProject(t *testing.T) {
+	w := start(t) // in which a and b have values and no records, as when they have been deleted
+	d := ebb.Deployment{DeployedModel: ebb.DeployedModel{Name: "projects/other/locations/l/endpoints/e/deployedModels/1", State: ebb.Deployed}}
+	d.Version.Container.Secrets = &ebb.SecretUses{Download: a}
+	w.must(w.Store.Write(t.Context(), func(tx *store.Tx) error { return store.Deployments.Put(tx, d.Name, d) }))
+	w.must(w.Store.Write(t.Context(), func(tx *store.Tx) error { return secret.Sweep(tx, "projects/p/") }))
+	if _, err := w.get(a); err != nil {
+		t.Errorf("the one in use: %v", err)
+	}
+	if _, err := w.get(b); ebb.CodeOf(err) != ebb.NotFound {
+		t.Errorf("the other: %v", err)
 	}
 }

@@ -100,7 +100,7 @@ func view[T any](ctx context.Context, s *Service, name ebb.Name, fn func(*store.
 	return store.View(ctx, s.Store, fn)
 }
 
-// listWhere is List for a collection at the top, of which a caller sees only a part. A page may be short, or empty.
+// listWhere is List for a collection at the top, of which a caller sees only a part.
 func listWhere[T any](
 	ctx context.Context, s *Service, table store.Table[T], right ebb.Right, p Paging, scope func(T) ebb.Name,
 ) (page ebb.Page[T], err error) {
@@ -108,9 +108,9 @@ func listWhere[T any](
 	if !caller.HoldsSomewhere(right) {
 		return page, caller.Need(right, "")
 	}
-	page, err = store.View(ctx, s.Store, func(tx *store.Tx) (ebb.Page[T], error) { return table.Page(tx, "", p.Token, p.Limit()) })
-	page.Items = slices.DeleteFunc(page.Items, func(item T) bool { return !caller.Holds(right, scope(item)) })
-	return page, err
+	return store.View(ctx, s.Store, func(tx *store.Tx) (ebb.Page[T], error) {
+		return table.PageWhere(tx, p.Token, p.Limit(), func(item T) bool { return caller.Holds(right, scope(item)) })
+	})
 }
 
 // allowed runs a check against a project's allowance, unless the caller is an admin of all projects.

@@ -29,19 +29,23 @@ func (s *Service) spreadKeys(ctx context.Context) error {
 	return s.Keys.Refresh(context.WithoutCancel(ctx))
 }
 
-// grantAct returns the act of managing a stored key or rule, which takes an admin of where it holds. One that is
-// missing is reported as such to any admin.
+// grantAct returns the act of managing a stored key or rule, which takes an admin of where it holds. Names are unique
+// over all projects, so any admin may learn that one is taken, but not by which project.
 func grantAct[T interface{ Scope() ebb.Name }](ctx context.Context, s *Service, table store.Table[T], verb string, name ebb.Name) (a act, stored T, err error) {
-	if caller := s.Caller(ctx); !caller.HoldsSomewhere(ebb.RightAdminister) {
+	caller := s.Caller(ctx)
+	if !caller.HoldsSomewhere(ebb.RightAdminister) {
 		return a, stored, caller.Need(ebb.RightAdminister, "")
 	}
 	stored, err = store.View(ctx, s.Store, func(tx *store.Tx) (T, error) { return table.Get(tx, name) })
+	if err == nil && !caller.Holds(ebb.RightAdminister, stored.Scope()) {
+		err = caller.Refuse("this needs the role admin where %s holds", name)
+	}
 	return adminAct(verb, name).within(stored.Scope()), stored, err
 }
 
 func getGrant[T interface{ Scope() ebb.Name }](ctx context.Context, s *Service, table store.Table[T], name ebb.Name) (none T, err error) {
-	a, stored, err := grantAct(ctx, s, table, "", name)
-	if err = cmp.Or(err, s.permit(ctx, a, Options{ValidateOnly: true})); err != nil {
+	_, stored, err := grantAct(ctx, s, table, "", name)
+	if err != nil {
 		return none, err
 	}
 	return stored, nil
@@ -85,8 +89,8 @@ func (s *Service) CreateAPIKey(ctx context.Context, parent ebb.Name, id string, 
 		k.Token, k.Times, issued = "", s.created(), true
 		return k, cmp.Or(store.APIKeys.Create(tx, k.Name, k), tx.PutToken(auth.Record(k.Name, token, holderOf(k))))
 	})
-	if err == nil && !issued {
-		_, err = changeGrant(ctx, s, store.APIKeys, "", created.Name, Options{ValidateOnly: opt.ValidateOnly}, func(tx *store.Tx, k ebb.APIKey) (Empty, error) {
+	if again := (Options{ValidateOnly: opt.ValidateOnly}); err == nil && !issued {
+		_, err = changeGrant(ctx, s, store.APIKeys, "ReissueAPIKey", created.Name, again, func(tx *store.Tx, k ebb.APIKey) (Empty, error) {
 			if !k.CreateTime.Equal(created.CreateTime) {
 				return Empty{}, ebb.Errorf(ebb.AlreadyExists, "API key %s has been replaced since this request was first made", k.Name)
 			}

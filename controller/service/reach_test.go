@@ -3,6 +3,7 @@ package service_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/looptest"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/pooltest"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
 )
@@ -184,6 +186,26 @@ func TestOldAuditEntriesArePruned(t *testing.T) {
 			if entries := looptest.Must(w.ListAudit(t.Context(), project, service.Paging{}))(w).Items; len(entries) != 1 || entries[0].Target != kept {
 				t.Errorf("%q has %+v", project, entries)
 			}
+		}
+	})
+}
+
+func TestNeitherAPageTokenNorARefusalNamesAnotherProject(t *testing.T) {
+	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+		keys := map[ebb.Name]string{"apiKeys/a": "ml", "apiKeys/b": "hidden", "apiKeys/c": "ml", "apiKeys/d": "hidden"}
+		for name, project := range keys {
+			key := ebb.APIKey{Name: name, Grant: ebb.Grant{Role: ebb.RoleViewer, Project: project}}
+			looptest.Must(0, w.Store.Write(t.Context(), func(tx *store.Tx) error { return store.APIKeys.Put(tx, name, key) }))(w)
+		}
+		admin := as(t, ebb.RoleAdmin, "ml")
+		first := looptest.Must(w.ListAPIKeys(admin, service.Paging{Size: 1}))(w)
+		second := looptest.Must(w.ListAPIKeys(admin, service.Paging{Size: 1, Token: first.NextPageToken}))(w)
+		if len(first.Items) != 1 || first.NextPageToken != "apiKeys/c" || len(second.Items) != 1 || second.NextPageToken != "" {
+			t.Errorf("the pages are %+v and %+v", first, second)
+		}
+		_, err := w.GetAPIKey(admin, "apiKeys/b")
+		if expect(t, "another project's key", err, "role admin"); strings.Contains(fmt.Sprint(err), "hidden") {
+			t.Errorf("the refusal names the project: %v", err)
 		}
 	})
 }

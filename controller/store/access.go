@@ -63,6 +63,12 @@ func (tx *Tx) AddAudit(entry ebb.AuditEntry) error {
 	return Audit.Put(tx, AuditPrefix("")+key, entry)
 }
 
+// AuditDirect records what a command does to the database now, past any controller, and so with no token.
+func (tx *Tx) AuditDirect(entry ebb.AuditEntry) error {
+	entry.Time, entry.Caller = time.Now().UTC(), "someone with the database"
+	return tx.AddAudit(entry)
+}
+
 // PruneAudit deletes some thousands of the entries from before a time.
 func (tx *Tx) PruneAudit(before time.Time) error {
 	old, err := Audit.Page(tx, AuditPrefix(""), auditKey(before), 10_000)

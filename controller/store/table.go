@@ -100,7 +100,16 @@ func (t Table[T]) List(tx *Tx, prefix ebb.Name) ([]T, error) {
 }
 
 // Page is List in parts. The token is empty for the first part.
-func (t Table[T]) Page(tx *Tx, prefix ebb.Name, token string, size int) (page ebb.Page[T], err error) {
+func (t Table[T]) Page(tx *Tx, prefix ebb.Name, token string, size int) (ebb.Page[T], error) {
+	return t.page(tx, prefix, token, size, int64(size)+1, func(T) bool { return true })
+}
+
+// PageWhere is Page of the documents that keep accepts. A token is a name, and so never that of any other.
+func (t Table[T]) PageWhere(tx *Tx, token string, size int, keep func(T) bool) (ebb.Page[T], error) {
+	return t.page(tx, "", token, size, math.MaxInt32, keep)
+}
+
+func (t Table[T]) page(tx *Tx, prefix ebb.Name, token string, size int, rows int64, keep func(T) bool) (page ebb.Page[T], err error) {
 	if !storable(token) {
 		return page, ebb.Invalid("page_token", "is not the next_page_token of a page")
 	}
@@ -108,15 +117,17 @@ func (t Table[T]) Page(tx *Tx, prefix ebb.Name, token string, size int) (page eb
 	var body sql.RawBytes
 	page.Items = []T{}
 	err = tx.each([]any{&name, &body}, func() error {
-		if len(page.Items) == size {
-			page.NextPageToken = name[len(prefix):]
-			return nil
-		}
 		var value T
-		err := json.Unmarshal(body, &value)
-		page.Items = append(page.Items, value)
-		return err
-	}, "SELECT name, body FROM "+t.table+" WHERE name >= $1 AND name < $2 ORDER BY name LIMIT $3", prefix+ebb.Name(token), prefix+last, size+1)
+		if err := json.Unmarshal(body, &value); err != nil || !keep(value) {
+			return err
+		}
+		if len(page.Items) < size {
+			page.Items = append(page.Items, value)
+		} else if page.NextPageToken == "" {
+			page.NextPageToken = name[len(prefix):]
+		}
+		return nil
+	}, "SELECT name, body FROM "+t.table+" WHERE name >= $1 AND name < $2 ORDER BY name LIMIT $3", prefix+ebb.Name(token), prefix+last, rows)
 	return page, t.wrap("list", prefix, err)
 }
 
