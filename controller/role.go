@@ -21,8 +21,10 @@ import (
 const (
 	// leaderPatience is how long a call waits for a leader. It outlasts the failure of one.
 	leaderPatience = 2 * leaseTime
-	// forwardedHeader keeps two standbys that each take the other for the leader from passing a call to and fro.
+	// forwardedHeader is added each time that a call is passed on. One that reaches a leader which has just handed over
+	// goes on to the next, and no further, so that two that each take the other for the leader do not pass it to and fro.
 	forwardedHeader = "Ebb-Forwarded"
+	maxForwards     = 2
 )
 
 // role says who answers all but predictions. Between leaders, neither field is set.
@@ -53,7 +55,7 @@ func (c *controller) manage(w http.ResponseWriter, r *http.Request) {
 			role.term.ServeHTTP(w, r)
 			return
 		}
-		if role.leader != nil && r.Header.Get(forwardedHeader) == "" && c.forward(w, r, role) {
+		if role.leader != nil && len(r.Header.Values(forwardedHeader)) < maxForwards && c.forward(w, r, role) {
 			return
 		}
 		select {
@@ -87,7 +89,7 @@ func (c *controller) forward(w http.ResponseWriter, r *http.Request, role *role)
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.SetURL(role.leader)
 			p.Out.Host = p.In.Host
-			p.Out.Header.Set(forwardedHeader, "1")
+			p.Out.Header.Add(forwardedHeader, "1")
 		},
 		ModifyResponse: func(*http.Response) error {
 			w.Header().Del(logging.RequestIDHeader) // the leader's reply has it too
