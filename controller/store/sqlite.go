@@ -11,7 +11,10 @@ import (
 	"path/filepath"
 
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // the driver
+	modernc "modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // BackupFolder is the folder beside a database that takes the backups made before a migration or a restore.
@@ -22,7 +25,26 @@ var sqlite = dialect{
 	now:   "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
 	tables: `SELECT t.name FROM sqlite_schema t WHERE t.type = 'table'
 		AND (SELECT group_concat(c.name, ',' ORDER BY c.cid) FROM pragma_table_info(t.name) c) = 'name,body' ORDER BY 1`,
-	explain: func(err error) error { return err },
+	explain: explainSQLite,
+}
+
+// explainSQLite tells trouble with the disk, which passes, from a fault in a query.
+func explainSQLite(err error) error {
+	failure, ok := errors.AsType[*modernc.Error](err)
+	if !ok {
+		return err
+	}
+	var cause string
+	switch failure.Code() & 0xff { // the rest is detail
+	case codes.SQLITE_FULL, codes.SQLITE_IOERR, codes.SQLITE_CANTOPEN:
+		cause = "the disk of the controller's data folder is full or failing"
+	case codes.SQLITE_BUSY:
+		cause = "another process holds the controller's database"
+	default:
+		return err
+	}
+	// A caller is shown only the first of the two.
+	return fmt.Errorf("%w, so %w", ebb.Errorf(ebb.Unavailable, "%s: %v", cause, err), ErrUnavailable)
 }
 
 // Open opens the SQLite database at path, creating and migrating it as needed.

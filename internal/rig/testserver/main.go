@@ -28,6 +28,7 @@ var (
 	daemon     = flag.String("daemon", "", "leave a daemon behind, which writes its process ID to this file")
 	isDaemon   = flag.Bool("is-daemon", false, "be that daemon")
 	flood      = flag.Int("flood", 0, "log this many megabytes at the start")
+	metricsCue = flag.String("metrics-cue", "", "serve a metrics page, which has no end during this cue")
 	sink       = flag.Bool("sink", false, "discard each body unparsed, and reply with as many bytes as the header Reply-Bytes says")
 )
 
@@ -50,9 +51,7 @@ func main() {
 	}
 
 	log.Print("loading ", *tag)
-	for range *flood * 1024 {
-		fmt.Println(strings.Repeat("x", 1023))
-	}
+	floodLog(*flood)
 	if *crash != "" {
 		log.Print(*crash)
 		os.Exit(3)
@@ -68,6 +67,9 @@ func main() {
 	if route := os.Getenv("AIP_PREDICT_ROUTE"); route != "" {
 		mux.HandleFunc("POST "+route, handler())
 	}
+	if *metricsCue != "" {
+		mux.HandleFunc("GET /metrics", metrics)
+	}
 	log.Print("listening")
 	check((&http.Server{Addr: "127.0.0.1:" + os.Getenv("AIP_HTTP_PORT"), Handler: mux, ReadHeaderTimeout: time.Minute}).ListenAndServe())
 }
@@ -75,6 +77,19 @@ func main() {
 func health(w http.ResponseWriter, _ *http.Request) {
 	if cued(*sickCue) {
 		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+}
+
+func metrics(w http.ResponseWriter, _ *http.Request) {
+	_, err := fmt.Fprintln(w, "vllm:num_requests_waiting 0")
+	for filler := strings.Repeat("other 1\n", 8<<10); err == nil && cued(*metricsCue); {
+		_, err = fmt.Fprint(w, filler)
+	}
+}
+
+func floodLog(megabytes int) {
+	for range megabytes * 1024 {
+		fmt.Println(strings.Repeat("x", 1023))
 	}
 }
 
@@ -93,6 +108,7 @@ func predict(w http.ResponseWriter, r *http.Request) {
 			Arrived string // a cue to give on arrival
 			Await   string // a cue to wait for before answering, or after a stream's first event
 			Log     string
+			Flood   int // megabytes to log
 			script
 		}
 	}
@@ -104,6 +120,7 @@ func predict(w http.ResponseWriter, r *http.Request) {
 	if p.Log != "" {
 		log.Print(p.Log)
 	}
+	floodLog(p.Flood)
 	if p.Arrived != "" {
 		check(os.WriteFile(p.Arrived, []byte(strconv.Itoa(os.Getpid())), 0o600))
 	}
