@@ -11,7 +11,7 @@ import (
 func TestModulePassesItsOwnTestsAndItsExampleServes(t *testing.T) {
 	w := start(t)
 	tf := w.example("terraform-ebb-model")
-	rigtest.Contains(t, rigtest.Run(t, tf, "test"), "7 passed, 0 failed")
+	rigtest.Contains(t, rigtest.Run(t, tf, "test"), "8 passed, 0 failed")
 
 	tf.Dir = filepath.Join(tf.Dir, "examples", "canary")
 	rigtest.Run(t, tf, "init")

@@ -26,6 +26,8 @@ resource "ebb_autoscaling_spec" "stable" {
   required_replica_count = var.scaling.required_replica_count
   initial_replica_count  = local.stays_up ? null : var.scaling.initial_replica_count
   metrics                = var.scaling.metrics
+  demand                 = var.scaling.demand
+  schedules              = var.scaling.schedules
   scale_to_zero          = local.stays_up ? null : var.scaling.scale_to_zero
 }
 
@@ -34,6 +36,7 @@ resource "ebb_deployed_model" "stable" {
   model            = ebb_model.stable.version_name
   autoscaling_spec = ebb_autoscaling_spec.stable.revision
   machine_spec     = var.machine_spec
+  max_concurrency  = var.max_concurrency
   pools            = var.pools
   timeouts         = local.timeouts
 }
@@ -47,13 +50,14 @@ resource "ebb_model" "canary" {
   labels       = var.labels
 }
 
-# It starts from one replica, however many the stable deployment keeps, and can grow as far.
+# It starts from one replica, however many the stable deployment or its schedules keep, and can grow as far.
 resource "ebb_autoscaling_spec" "canary" {
   count = local.has_canary ? 1 : 0
 
   name              = "${var.name}-canary"
   max_replica_count = coalesce(var.scaling.max_replica_count, max(var.scaling.min_replica_count, 1))
   metrics           = var.scaling.metrics
+  demand            = var.scaling.demand
 }
 
 resource "ebb_deployed_model" "canary" {
@@ -63,6 +67,7 @@ resource "ebb_deployed_model" "canary" {
   model            = ebb_model.canary[0].version_name
   autoscaling_spec = ebb_autoscaling_spec.canary[0].revision
   machine_spec     = var.canary.machine_spec != null ? var.canary.machine_spec : var.machine_spec
+  max_concurrency  = var.max_concurrency
   pools            = var.pools
   timeouts         = local.timeouts
 }

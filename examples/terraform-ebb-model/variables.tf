@@ -41,6 +41,14 @@ variable "scaling" {
     required_replica_count = optional(number)
     initial_replica_count  = optional(number)
     metrics                = optional(list(object({ name = string, target = optional(number), labels = optional(map(string)) })))
+    demand                 = optional(object({ concurrency = number, max_wait = optional(string), miss_budget = optional(number) }))
+    schedules = optional(list(object({
+      days              = optional(list(string))
+      start             = string
+      end               = string
+      time_zone         = string
+      min_replica_count = number
+    })))
     scale_to_zero = optional(object({
       min_scaleup_period    = optional(string)
       idle_scaledown_period = optional(string)
@@ -50,6 +58,12 @@ variable "scaling" {
   })
   default  = {}
   nullable = false
+}
+
+variable "max_concurrency" {
+  description = "How many requests one replica gets at a time; more wait at the gateway."
+  type        = number
+  default     = null
 }
 
 variable "canary" {

@@ -40,6 +40,33 @@ run "canary_differs_only_in_what_it_names" {
   }
 }
 
+run "demand_reaches_both_deployments_and_schedules_only_the_stable_one" {
+  command = plan
+
+  variables {
+    scaling = {
+      max_replica_count = 4
+      demand            = { concurrency = 8, miss_budget = 0.001 }
+      schedules         = [{ start = "08:00", end = "18:00", time_zone = "Europe/Berlin", min_replica_count = 3 }]
+    }
+    max_concurrency = 16
+    canary          = { percent = 5 }
+  }
+
+  assert {
+    condition     = ebb_autoscaling_spec.stable.demand.miss_budget == 0.001 && ebb_autoscaling_spec.canary[0].demand.concurrency == 8
+    error_message = "Both deployments must scale on demand."
+  }
+  assert {
+    condition     = ebb_autoscaling_spec.stable.schedules[0].min_replica_count == 3 && ebb_autoscaling_spec.canary[0].schedules == null
+    error_message = "Only the stable deployment must follow the schedule."
+  }
+  assert {
+    condition     = ebb_deployed_model.stable.max_concurrency == 16 && ebb_deployed_model.canary[0].max_concurrency == 16
+    error_message = "Both deployments must have the limit."
+  }
+}
+
 run "bad_input_is_refused" {
   command = plan
 
