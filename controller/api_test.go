@@ -77,6 +77,9 @@ func TestValidateOnlyChecksAndChangesNothing(t *testing.T) {
 	expect(t, api, http.MethodPost, deploy+"?validate_only=true", `{"model": "projects/default/locations/local/models/m@9"}`,
 		http.StatusBadRequest, `"field":"model"`, "does not exist")
 	expect(t, api, http.MethodDelete, here+"/endpoints/e?validate_only=true", "", http.StatusOK)
+	for _, query := range []string{"validate_only=true;", "validate_only=true%", "validate_only=false&validate_only=true"} {
+		expect(t, api, http.MethodDelete, here+"/endpoints/e?"+query, "", http.StatusBadRequest)
+	}
 	expect(t, api, http.MethodDelete, here+"/endpoints/e?validateOnly=true", "", http.StatusBadRequest, "no parameter")
 	expect(t, api, http.MethodGet, here+"/endpoints/e", "", http.StatusOK)
 }

@@ -171,8 +171,11 @@ func (rt route) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 		}
 	}
 
+	query, err := ebb.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, err
+	}
 	var broken ebb.Violations
-	query := r.URL.Query()
 	for _, key := range slices.Sorted(maps.Keys(query)) {
 		if i := slices.IndexFunc(rt.params, func(p param) bool { return p.name == key }); i >= 0 {
 			broken.Check(key, rt.params[i].parse(&c, query.Get(key)))
@@ -188,7 +191,6 @@ func (rt route) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 	if rt.request != nil {
 		control := http.NewResponseController(w)
 		_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // every real connection supports it
-		var err error
 		if c.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBodyBytes)); err != nil {
 			return nil, ebb.Errorf(ebb.InvalidArgument, "the body must be at most %d bytes and arrive within %s: %v", MaxBodyBytes, bodyTimeout, err)
 		}

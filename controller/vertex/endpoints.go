@@ -78,11 +78,14 @@ func (c *call) updateEndpoint(req *pb.UpdateEndpointRequest) (*pb.Endpoint, erro
 
 // updateEndpointLongRunning has no mask, so it changes the fields that are set.
 func (c *call) updateEndpointLongRunning(req *pb.UpdateEndpointLongRunningRequest) (*longrunningpb.Operation, error) {
-	mask := &fieldmaskpb.FieldMask{Paths: []string{"client_connection_config"}}
+	mask := new(fieldmaskpb.FieldMask)
 	for field := range req.Endpoint.ProtoReflect().Range {
 		if endpointFields[string(field.Name())] != nil {
 			mask.Paths = append(mask.Paths, string(field.Name()))
 		}
+	}
+	if len(mask.Paths) == 0 {
+		return nil, ebb.Invalid("endpoint", "sets no field that can be changed, such as client_connection_config")
 	}
 	name, err := c.editEndpoint(req.Endpoint, mask)
 	return c.done(ebb.VerbEdit, name, err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -43,6 +44,15 @@ func findColumn(message protoreflect.MessageDescriptor, name string) (column, er
 				return "", fmt.Errorf("%.80q is not a %s", literal, field.Enum().Name())
 			}
 			return literal, nil
+		}
+	case field.Kind() == protoreflect.BoolKind:
+		col.read = func(m protoreflect.Message) string { return m.Get(field).String() }
+		col.parse = func(literal string) (string, error) {
+			value, err := strconv.ParseBool(literal)
+			if err != nil {
+				return "", fmt.Errorf("%.80q is neither true nor false", literal)
+			}
+			return strconv.FormatBool(value), nil
 		}
 	case field.Message() == nil:
 		col.read = func(m protoreflect.Message) string { return m.Get(field).String() }

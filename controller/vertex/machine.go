@@ -14,7 +14,11 @@ func toMachine(m *pb.MachineSpec) (*ebb.MachineSpec, error) {
 	if m.GetAcceleratorType() != pb.AcceleratorType_ACCELERATOR_TYPE_UNSPECIFIED {
 		spec.AcceleratorType = m.AcceleratorType.String()
 	}
-	switch r := m.GetReservationAffinity(); r.GetReservationAffinityType() {
+	r := m.GetReservationAffinity()
+	if len(r.GetValues()) > 0 && r.ReservationAffinityType != pb.ReservationAffinity_SPECIFIC_RESERVATION {
+		return nil, ebb.Invalid("machine_spec.reservation_affinity", "names a reservation, so its type must be SPECIFIC_RESERVATION")
+	}
+	switch r.GetReservationAffinityType() {
 	case pb.ReservationAffinity_TYPE_UNSPECIFIED:
 	case pb.ReservationAffinity_NO_RESERVATION:
 		spec.Reservation = ebb.NoReservation

@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -37,7 +36,7 @@ func (c *call) serveREST(w http.ResponseWriter, r *http.Request) error {
 	if err := readBody(w, r, request.ProtoReflect(), rt.body); err != nil {
 		return err
 	}
-	if err := c.readQuery(r.URL.Query(), request.ProtoReflect()); err != nil {
+	if err := c.readQuery(r.URL.RawQuery, request.ProtoReflect()); err != nil {
 		return err
 	}
 	setName(request.ProtoReflect(), rt.field, name)
@@ -71,12 +70,17 @@ func readBody(w http.ResponseWriter, r *http.Request, request protoreflect.Messa
 }
 
 // readQuery sets the field that each parameter names, by way of its JSON form.
-func (c *call) readQuery(query url.Values, request protoreflect.Message) error {
+func (c *call) readQuery(raw string, request protoreflect.Message) error {
+	query, err := ebb.ParseQuery(raw)
+	if err != nil {
+		return err
+	}
 	descriptor := request.Descriptor()
 	for _, key := range slices.Sorted(maps.Keys(query)) {
 		value := query.Get(key)
 		switch field := fieldNamed(descriptor, key); {
 		case field != nil && value == "", slices.Contains(systemParameters, strings.TrimPrefix(key, "$")):
+		case field != nil && field.Name() == "read_mask" && value == "*": // which is the default, and which protobuf's JSON refuses
 		case field != nil:
 			text, _ := json.Marshal(value) // a string always encodes
 			if field.Kind() == protoreflect.BoolKind && (value == "true" || value == "false") {

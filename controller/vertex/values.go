@@ -19,8 +19,8 @@ func parseName(kind *ebb.Kind, field, name string) (ebb.Name, error) {
 
 // parseModel takes a model's name, with or without "@" and a version's ID or alias.
 func parseModel(field, name string) (ebb.Name, error) {
-	base, version, _ := strings.Cut(name, "@")
-	if !isPlain(version) {
+	base, version, versioned := strings.Cut(name, "@")
+	if versioned && (version == "" || !isPlain(version)) {
 		return "", ebb.Invalid(field, "%.140q is not a version's ID or alias", version)
 	}
 	_, err := parseName(ebb.KindModel, field, base)

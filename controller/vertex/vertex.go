@@ -8,6 +8,8 @@ package vertex
 import (
 	"net/http"
 	"strings"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // Predicts reports whether a request is for Prediction: a gRPC prediction, or one that a generated REST client has
@@ -21,8 +23,11 @@ func Predicts(r *http.Request) bool {
 	if r.URL.RawQuery == "" || r.Method != http.MethodPost {
 		return false
 	}
-	_, rest, ok := cutEndpoint(r.URL.Path)
-	return ok && (rest == rawRoute || rest == streamRoute || rest == chatRoute) && r.URL.Query().Has("$alt")
+	if _, rest, ok := cutEndpoint(r.URL.Path); !ok || (rest != rawRoute && rest != streamRoute && rest != chatRoute) {
+		return false
+	}
+	query, _ := ebb.ParseQuery(r.URL.RawQuery) // any other parameter is the model's to judge
+	return query.Has("$alt")
 }
 
 // Manages reports whether a request is for Management. It never holds together with Predicts.
