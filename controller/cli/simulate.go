@@ -28,6 +28,7 @@ type simulation struct {
 	title    string
 	trace    simulate.Trace
 	deployed *ebb.DeployedModel // nil when a file is replayed
+	byFlags  []simulate.Config  // the rows of --policy
 	notes    []string
 }
 
@@ -67,9 +68,9 @@ func (s *simulation) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if last := s.trace.Requests[len(s.trace.Requests)-1].Time; last < s.warmup.Seconds() && !s.given("warmup") {
+	if s.trace.LastArrival() < s.warmup.Seconds() && !s.given("warmup") {
 		s.warmup = 0
-		s.note("The traffic is shorter than the usual warm-up, so all of it is scored.")
+		s.note("The traffic is shorter than the usual warm-up, so all of it is scored, and it meets a fleet that has only just been deployed.")
 	}
 
 	configs, err := s.configs(ctx)
@@ -84,16 +85,14 @@ func (s *simulation) run(ctx context.Context) (err error) {
 		}
 	}
 	s.bar.clear()
+	s.noteBounds(configs, results)
+	s.noteIdleFlags(configs)
 	if s.svg != "" {
 		if err := os.WriteFile(s.svg, simulate.Chart(s.title+", simulated", s.trace, s.warmup, results), 0o666); err != nil {
 			return err
 		}
 	}
 	return show(&s.session, comparison{results[0], results[1:], s.notes}, s.lay)
-}
-
-func (s *simulation) note(format string, args ...any) {
-	s.notes = append(s.notes, fmt.Sprintf(format, args...))
 }
 
 func (s *simulation) readFile() (err error) {
@@ -119,9 +118,7 @@ func (s *simulation) readFile() (err error) {
 	if !s.start.IsZero() {
 		s.trace.Start = s.start
 	}
-	if last := s.trace.Requests[len(s.trace.Requests)-1].Time; s.duration == 0 && s.trace.Seconds > last+1 {
-		s.note("The trace has silent nights, so it is taken to last whole days. --duration %.0fs ends it with its last request.", last+1)
-	}
+	s.noteHowTheFileWasRead()
 	return nil
 }
 
@@ -175,13 +172,14 @@ func (s *simulation) lay(p *display.Page, c comparison) {
 	}
 	p.Table(columns, rows)
 	p.Gap()
-	p.Line(display.Faint.Sprintf("Simulated. A miss waited over %s, or was refused. With every slot always busy, the cost would be %s replica-hours.",
-		display.Duration(s.maxWait), display.Number(c.FloorHours)))
+	say := func(format string, args ...any) { p.Prose(display.Span{}, display.Faint.Sprintf(format, args...)) }
+	say("Simulated. A miss waited over %s, or was refused. With every slot always busy, the cost would be %s replica-hours.",
+		display.Duration(s.maxWait), display.Number(c.FloorHours))
 	if s.warmup > 0 {
-		p.Line(display.Faint.Sprintf("The first %s are a warm-up, and are not scored.", display.Duration(s.warmup)))
+		say("The first %s, with %s, are a warm-up and are not scored.", display.Duration(s.warmup), display.Count(len(s.trace.Requests)-c.Requests, "request"))
 	}
 	for _, note := range c.Notes {
-		p.Line(display.Faint.Of(note))
+		say("%s", note)
 	}
 }
 

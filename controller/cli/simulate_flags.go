@@ -125,8 +125,9 @@ func (s *simulation) configs(ctx context.Context) ([]simulate.Config, error) {
 	if err := s.inherit(slices.Concat(own, specs)); err != nil {
 		return nil, err
 	}
-	policies, err := s.policyConfigs()
-	configs := slices.Concat(own, policies, specs)
+	var err error
+	s.byFlags, err = s.policyConfigs()
+	configs := slices.Concat(own, s.byFlags, specs)
 	for i := range configs {
 		c := &configs[i]
 		c.Slots, c.ColdStart, c.MaxWait, c.Warmup, c.Tick, c.Window = s.slots, s.coldStart, s.maxWait, s.warmup, s.tick, s.window

@@ -58,8 +58,32 @@ func TestSimulateFlagsReachThePolicy(t *testing.T) {
 			t.Errorf("%s: got %+v, want a peak of %d", flags, got, want)
 		}
 	}
-	if got := simulated(t, "--trace", "-", "--duration", "5m"); got.Requests != 300 || len(got.Notes) != 1 {
+	if got := simulated(t, "--trace", "-", "--duration", "5m"); got.Requests != 300 || !strings.Contains(fmt.Sprint(got.Notes), "all of it is scored") {
 		t.Errorf("a trace that is shorter than the warm-up: %+v", got)
+	}
+}
+
+func TestSimulateSaysWhatItsFiguresRestOn(t *testing.T) {
+	const seconds, tokens = "t,latency_ms\n0,1000\n700,3000\n", "t,input_tokens,output_tokens\n0,1000,100\n700,1000,100\n"
+	for _, c := range []struct{ trace, flags, want string }{
+		{seconds, "", `from the column "latency_ms", and average 2s`},
+		{seconds, "", "The first 10m, with 1 request, are a warm-up"},
+		{tokens, "", "assumed from token counts, and average 3.3s"},
+		{seconds + "90000,1\n", "", "22h59m of silence are added"},
+		{seconds + "50000,1\n", "", `and "vertex" has a minimum of 1`},
+		{seconds, "--service-time 1h --slots 1 --max-replicas 2 --duration 1h", `"vertex" is held to its maximum of 2 replicas`},
+		{seconds, "--policy vertex --miss-budget 0.1", "--miss-budget has no effect: it needs --policy demand"},
+		{seconds, "--policy vertex --idle-scaledown-period 10m", "--idle-scaledown-period has no effect"},
+		{seconds, "--output-token-time 10ms", "--output-token-time has no effect"},
+	} {
+		file := filepath.Join(t.TempDir(), "trace.csv")
+		if err := os.WriteFile(file, []byte(c.trace), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		rigtest.Contains(t, rigtest.Must(runSimulate(append(strings.Fields(c.flags), "--trace", file)...))(t), c.want)
+	}
+	if got := simulated(t, "--trace", "-", "--target", "50", "--miss-budget", "0.1", "--hold-timeout", "1m"); len(got.Notes) != 1 {
+		t.Errorf("only the column is worth a note: %q", got.Notes)
 	}
 }
 
@@ -116,4 +140,5 @@ func TestSimulateReplaysADeploymentBesideAProposedSpec(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	rigtest.Contains(t, strings.Join(got.Notes, " "), "As it really ran, 0% of its requests missed", "cpu-usage is taken to be")
+	rigtest.Contains(t, strings.Join(simulated(t, "--trace", "-", "--spec", "roomy", "--slots", "16").Notes, " "), `"spec roomy" fills only 4 slots`)
 }

@@ -55,7 +55,7 @@ func ReadCSV(file io.Reader, timing Timing) (Trace, error) {
 		case limited.N == 0:
 			return Trace{}, fmt.Errorf("the row after line %d is longer than 1 MiB. Is a quote left open?", line)
 		case errors.Is(err, io.EOF):
-			return NewTrace(l.rebase(requests), requests)
+			return l.trace(requests)
 		case malformed:
 			return Trace{}, fmt.Errorf("line %d: %w", skipped+syntax.StartLine, syntax.Err)
 		case err != nil:
@@ -138,6 +138,14 @@ func (l *layout) reader(text io.Reader) *csv.Reader {
 	r := csv.NewReader(text)
 	r.Comma, r.FieldsPerRecord, r.ReuseRecord, r.TrimLeadingSpace = l.comma, -1, true, l.comma != '\t'
 	return r
+}
+
+func (l *layout) trace(requests []Request) (Trace, error) {
+	t, err := NewTrace(l.rebase(requests), requests)
+	if l.timing.Fixed == 0 {
+		t.ServiceColumn, t.FromTokens = l.service.title, l.service.index < 0
+	}
+	return t, err
 }
 
 // rebase makes times count from the trace's start, and returns when that was.

@@ -3,6 +3,8 @@ package simulate
 import (
 	"math"
 	"slices"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // Result covers the requests that arrived, and the time that passed, after the warm-up.
@@ -20,6 +22,9 @@ type Result struct {
 	Starts       int     `json:"starts"`
 	PeakReplicas int     `json:"peak_replicas"`
 	Seconds      float64 `json:"seconds"`
+	// SecondsAtZero had no replica, and in SecondsCapped the policy wanted more than the maximum.
+	SecondsAtZero float64 `json:"seconds_at_zero"`
+	SecondsCapped float64 `json:"seconds_capped"`
 
 	slots    int
 	replicas []float64 // billed, on average over each of the chart's columns
@@ -74,12 +79,18 @@ func (s *score) bill(now float64, replicas int) {
 	}
 	if now > s.warmup {
 		s.Seconds++
+		if replicas == 0 {
+			s.SecondsAtZero++
+		}
 		s.ReplicaHours += float64(replicas) / 3600
 		s.PeakReplicas = max(s.PeakReplicas, replicas)
 	}
 }
 
-func (s *score) scaled(from, to int) {
+func (s *score) scaled(from, to int, limit ebb.Limit) {
+	if limit == ebb.LimitMaximum {
+		s.SecondsCapped++
+	}
 	s.Starts += max(to-from, 0)
 	if from == 0 && to > 0 {
 		s.Wakes++

@@ -34,7 +34,7 @@ type Config struct {
 
 // Run replays a trace. The same trace and Config always give the same Result.
 func Run(ctx context.Context, trace Trace, cfg Config) (Result, error) {
-	if cfg.Warmup.Seconds() > trace.Requests[len(trace.Requests)-1].Time {
+	if cfg.Warmup.Seconds() > trace.LastArrival() {
 		return Result{}, errors.New("no request arrives after the warm-up, so there is nothing to score")
 	}
 	r, err := newReplay(trace, cfg)
@@ -116,11 +116,11 @@ func (r *replay) scale(second float64) {
 		r.scaler.Sample(now, r.Scaling, traffic, r.fleet.ready)
 	}
 
-	target, _ := r.scaler.Target(now, r.Scaling, traffic)
+	target, limit := r.scaler.Target(now, r.Scaling, traffic)
 	if second < r.Warmup.Seconds() {
 		target = max(target, r.warm)
 	} else {
-		r.score.scaled(len(r.fleet.active), target)
+		r.score.scaled(len(r.fleet.active), target, limit)
 	}
 	r.fleet.resize(target, second+r.ColdStart.Seconds())
 }

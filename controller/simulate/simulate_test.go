@@ -83,6 +83,7 @@ func TestAWakeHoldsOrRefusesRequests(t *testing.T) {
 	} {
 		period := ebb.Duration(5 * time.Minute)
 		zero := &ebb.ScaleToZero{MinScaleupPeriod: period, IdleScaledownPeriod: period, HoldTimeout: ebb.Duration(hold)}
+		want.SecondsAtZero, want.SecondsCapped = 2000-want.ReplicaHours, 295 // a busy tick asks for a second replica, for one window
 		want.ReplicaHours, want.FloorHours, want.Seconds = want.ReplicaHours/hour, 18.0/hour, 2000
 		want.Requests, want.Misses, want.MissShare, want.Wakes, want.Starts, want.PeakReplicas = 3, 2, 2.0/3, 1, 1, 1
 		wantResult(t, run(t, trace, config(1, ebb.Scaling{MinReplicaCount: new(0), ScaleToZero: zero})), want)

@@ -36,6 +36,10 @@ type Trace struct {
 	Start    time.Time // which matters only to schedules
 	Seconds  float64   // how long it lasts, which may be past its last request
 	Requests []Request
+
+	// Where a file's service times came from: the title of their column, or else its token counts. Neither is set if they were given.
+	ServiceColumn string
+	FromTokens    bool
 }
 
 // NewTrace sorts requests into a Trace, which takes them over.
@@ -59,6 +63,17 @@ func NewTrace(start time.Time, requests []Request) (Trace, error) {
 		}
 	}
 	return t, nil
+}
+
+// LastArrival returns the time of the last request.
+func (t Trace) LastArrival() float64 { return t.Requests[len(t.Requests)-1].Time }
+
+// MeanService returns for how many seconds a request holds its slot, on average.
+func (t Trace) MeanService() (mean float64) {
+	for _, r := range t.Requests {
+		mean += r.Service
+	}
+	return mean / float64(len(t.Requests))
 }
 
 // Lasting returns the trace cut off, or drawn out with silence, to a length.
