@@ -4,7 +4,6 @@ package dashboard_test
 
 import (
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -75,16 +74,19 @@ func TestAnswersTheThreeQuestionsUnderLoad(t *testing.T) {
 	b.await("#last-start", `host .* image .* model load \d(\.\d+)? s`)
 	b.await("#logs", `served one`)
 
-	// A replica costs 0.1 a second, so the page must agree with the usage record to within a refresh or so.
 	b.await("#what-cost", `What runs now costs 1,080.00 an hour`)
+	booked := func() (cost float64) {
+		for _, u := range rigtest.Must(client.List[ebb.Usage](t.Context(), c.Client, "projects/default/usage"))(t) {
+			cost += u.Cost
+		}
+		return cost
+	}
+	// The cost grows all the while, so the page's must come to lie between two readings of the project's record.
+	before := booked()
 	rigtest.Eventually(t, func() error {
 		shown := rigtest.Must(strconv.ParseFloat(b.await("#what-cost", `([\d.]+) in the last 30 days`)[0], 64))(t)
-		var booked float64
-		for _, u := range rigtest.Must(client.List[ebb.Usage](t.Context(), c.Client, "projects/default/usage"))(t) {
-			booked += u.Cost
-		}
-		if math.Abs(shown-booked) > 0.2 {
-			return fmt.Errorf("the page says %v, and the usage record %v", shown, booked)
+		if after := booked(); shown < before || shown > after {
+			return fmt.Errorf("the page says %v, and the usage record from %v to %v", shown, before, after)
 		}
 		return nil
 	})
