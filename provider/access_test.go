@@ -58,6 +58,24 @@ output "token" {
 	rigtest.Contains(t, fmt.Sprint(err), "401")
 }
 
+func TestKeyForAllProjectsIsNarrowedWhenItsProjectIsLeftOut(t *testing.T) {
+	w := start(t)
+	const config = `
+resource "ebb_api_key" "app" {
+  name = "app"
+  role = "viewer"
+  %s
+}`
+	tf := w.Terraform(w.folder(fmt.Sprintf(config, `project = "*"`)))
+	w.apply(tf)
+	w.write(tf.Dir, fmt.Sprintf(config, ""))
+	if err := os.WriteFile(filepath.Join(tf.Dir, "override.tf"), []byte(`provider "ebb" { project = "ml" }`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	rigtest.Contains(t, w.apply(tf), `"*" -> "ml"`, "1 added, 0 changed, 1 destroyed")
+	w.planIsEmpty(tf)
+}
+
 func TestTerraformCloudPlansReadOnlyAndAppliesWithNoStoredSecret(t *testing.T) {
 	w, issuer := start(t), rigtest.StartIssuer(t)
 	rigtest.Create(w.API, ebb.KindTrustRule, "runs", issuer.Rule(ebb.Grant{Role: ebb.RoleDeployer, Project: ebb.DefaultProject}))

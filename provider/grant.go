@@ -64,6 +64,9 @@ func planGrant(ctx context.Context, req resource.ModifyPlanRequest, resp *resour
 	case !known(config, "role", "endpoint"):
 	case g.Endpoint != "" || g.Role == ebb.RoleGateway:
 		project = types.StringValue(g.toAPI().Project)
+	case !req.State.Raw.IsNull() && stringAt(req.State.Raw, "project") == ebb.AllProjects:
+		// Taking "*" out must take the role away. The replacement is planned afresh, in the provider's project.
+		project, resp.RequiresReplace = types.StringValue(ebb.DefaultProject), append(resp.RequiresReplace, path.Root("project"))
 	default:
 		return
 	}
