@@ -102,7 +102,7 @@ func (s *stamp) addFields(reply *buffer) {
 // dropStampFields removes the model's own fields of the stamp's names, because strict parsers refuse a name twice.
 // The other fields keep their bytes.
 func dropStampFields(object []byte) []byte {
-	if !bytes.Contains(object, []byte(`odel`)) { // which each of the names has
+	if !bytes.Contains(object, []byte(`odel`)) && !bytes.Contains(object, []byte(`\u006`)) { // which each of the names has, or escapes
 		return object
 	}
 	kept, dropped := []byte("{"), false
