@@ -9,7 +9,7 @@ export CHECKPOINT_DISABLE := 1
 # The linter's cache holds absolute paths, so one that another checkout filled reports on files that are not these.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: build install dist demo test test-tofu test-release test-hosts test-cluster test-clients test-postgres test-llama test-monitoring test-browser bench lint cross docs
+.PHONY: build install dist demo test test-tofu test-release test-hosts test-cluster test-clients test-postgres test-llama test-monitoring test-browser test-faults fuzz bench lint cross docs
 
 build:
 	$(BUILD) -o bin/ebb ./controller/cmd/ebb
@@ -77,6 +77,17 @@ test-monitoring:
 test-browser:
 	chromium=$$($(GET) chromium) && go test -tags browser -count=1 -timeout 20m -bench '$(BENCH)' ./controller/dashboard \
 		-args -chromium "$$chromium" -pictures "$(abspath $(PICTURES))"
+
+# The whole campaign of faults, of which `make test` runs the first rounds. Needs Linux. SEED picks another.
+test-faults:
+	go test -count=1 -timeout 1h -v ./internal/faulttest -rounds 200 -seed $(or $(SEED),1)
+
+# Each fuzz target in turn, or those whose names contain FUZZ. `make test` runs only their seeds.
+fuzz:
+	@grep -r --include '*_test.go' -o '^func Fuzz\w*$(FUZZ)\w*' controller internal provider | while IFS=': ' read -r file _ target; do \
+		echo "== $$target" && \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(or $(FUZZTIME),10s) -fuzzminimizetime 100x "./$$(dirname "$$file")" || exit; \
+	done
 
 # Needs Linux and two idle cores. TRACES is the folder with the Mooncake trace, and BENCH picks benchmarks by name.
 bench:
