@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
-	"github.com/hashicorp/terraform-plugin-framework-validators/float64validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
@@ -49,7 +48,7 @@ func optionalCount(doc string) schema.Int64Attribute {
 
 // optionalAmount is optionalCount for fractions.
 func optionalAmount(doc string) schema.Float64Attribute {
-	return schema.Float64Attribute{Optional: true, MarkdownDescription: doc, Validators: []validator.Float64{float64validator.NoneOf(0)}}
+	return schema.Float64Attribute{Optional: true, MarkdownDescription: doc, Validators: []validator.Float64{aboveZero{}}}
 }
 
 func countOr(fallback int64) schema.Int64Attribute {

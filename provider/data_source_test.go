@@ -81,8 +81,10 @@ func TestDataSourcesSayWhatIsWrong(t *testing.T) {
 	tf := w.Terraform(w.folder(`
 data "ebb_endpoint" "neither" {}
 data "ebb_deployed_model" "short" { id = "17" }
+data "ebb_machine_types" "none" { min_vcpus = 0 }
 data "ebb_usage" "u" { period = "2027-1" }`))
-	rigtest.Contains(t, w.fails(tf, "validate"), "one (and only one) of [name]", `"17" is not a full deployed model name`, "such as 2027, 2027-01")
+	rigtest.Contains(t, w.fails(tf, "validate"), "one (and only one) of [name]", `"17" is not a full deployed model name`, "such as 2027, 2027-01",
+		"min_vcpus: must be above 0")
 
 	later := func(dependsOn string) string {
 		return fmt.Sprintf(`

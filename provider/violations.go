@@ -87,3 +87,16 @@ func (rule stringRule) ValidateString(_ context.Context, req validator.StringReq
 		resp.Diagnostics.AddAttributeError(req.Path, "Invalid "+req.Path.String(), req.Path.String()+": "+err.Error())
 	}
 }
+
+// aboveZero is a validator, as the library has none that leaves out its bound.
+type aboveZero struct{}
+
+func (aboveZero) Description(context.Context) string { return "" }
+
+func (aboveZero) MarkdownDescription(context.Context) string { return "" }
+
+func (aboveZero) ValidateFloat64(_ context.Context, req validator.Float64Request, resp *validator.Float64Response) {
+	if v := req.ConfigValue; !v.IsNull() && !v.IsUnknown() && v.ValueFloat64() <= 0 {
+		resp.Diagnostics.AddAttributeError(req.Path, "Invalid "+req.Path.String(), req.Path.String()+": must be above 0, or be left out")
+	}
+}
