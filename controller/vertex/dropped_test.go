@@ -2,8 +2,11 @@ package vertex_test
 
 import (
 	"testing"
+	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/pooltest"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
 )
 
 func TestNoPartOfAQueryIsDropped(t *testing.T) {
@@ -37,5 +40,16 @@ func TestHalfOfAVersionOrOfAReservationIsRefused(t *testing.T) {
 		d.refused("POST endpoints/e:deployModel", `{"deployedModel": {"model": "`+here+`/models/m", "dedicatedResources": {"minReplicaCount": 1,
 			"machineSpec": {"reservationAffinity": {"key": "compute.googleapis.com/reservation-name", "values": ["ours"]}}}}}`,
 			ebb.InvalidArgument, "must be SPECIFIC_RESERVATION")
+	})
+}
+
+func TestARunningDeployShowsItsCrashes(t *testing.T) {
+	run(t, func(t *testing.T, d door) {
+		const failures = "metadata.genericMetadata.partialFailures"
+		d.setUp(pooltest.Crashes)
+		op := d.ok("POST endpoints/e:deployModel", deployment("1", ""))
+		holds(t, op, failures, "")
+		d.Pass(2 * time.Minute)
+		rigtest.Contains(t, d.poll(op).Get(failures+".0.message").Str, "0 of 1 replicas ready", "failed to start")
 	})
 }

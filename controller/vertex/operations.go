@@ -7,6 +7,7 @@ import (
 
 	pb "cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -115,7 +116,11 @@ func (c *call) done(verb ebb.Verb, target ebb.Name, err error) (*longrunningpb.O
 // fromOperation uses the types of the version that started the operation: gcloud starts on v1 and polls on v1beta1.
 func (c *call) fromOperation(op ebb.Operation) (*longrunningpb.Operation, error) {
 	v := cmp.Or(version(op.Via), c.version, v1)
-	metadata, err := v.pack(metadataOf(op))
+	failures, err := c.failuresOf(op)
+	if err != nil {
+		return nil, err
+	}
+	metadata, err := v.pack(metadataOf(op, failures))
 	out := &longrunningpb.Operation{Name: string(ebb.KindOperation.Name(owner(op), op.Name.ID())), Metadata: metadata, Done: op.Done}
 	if err != nil || !op.Done {
 		return out, err
@@ -133,8 +138,24 @@ func (c *call) fromOperation(op ebb.Operation) (*longrunningpb.Operation, error)
 	return out, err
 }
 
-func metadataOf(op ebb.Operation) proto.Message {
-	generic := &pb.GenericOperationMetadata{CreateTime: fromTime(op.CreateTime), UpdateTime: fromTime(op.UpdateTime)}
+// failuresOf returns the latest crash during a running operation. It is retried until the deadline, and meanwhile the
+// endpoint does not list a new model, so the caller could see it nowhere else.
+func (c *call) failuresOf(op ebb.Operation) ([]*statuspb.Status, error) {
+	if op.Done {
+		return nil, nil
+	}
+	d, err := c.service.GetDeployment(c.ctx, op.Target)
+	if err != nil && ebb.CodeOf(err) != ebb.NotFound {
+		return nil, err
+	}
+	if f := d.Status.LastFailure; f != nil && !f.Time.Before(op.CreateTime) {
+		return []*statuspb.Status{toStatus(ebb.Errorf(ebb.Unavailable, "%s", cmp.Or(d.Status.Message, f.Message)))}, nil
+	}
+	return nil, nil
+}
+
+func metadataOf(op ebb.Operation, failures []*statuspb.Status) proto.Message {
+	generic := &pb.GenericOperationMetadata{CreateTime: fromTime(op.CreateTime), UpdateTime: fromTime(op.UpdateTime), PartialFailures: failures}
 	switch op.Verb {
 	case ebb.VerbDeploy:
 		return &pb.DeployModelOperationMetadata{GenericMetadata: generic, DeploymentStage: stageOf(op)}
