@@ -26,7 +26,8 @@ import (
 func config(t *testing.T) controller.Config {
 	t.Helper()
 	return controller.Config{
-		DataDir: controller.DataDir(t.TempDir()), PortConfig: controller.PortConfig{Listen: "127.0.0.1:0", KeyTrust: time.Hour}, GatewayTimeout: time.Minute, Supervisor: []string{rigtest.Ebb(t), "supervise"},
+		DataDir: controller.DataDir(t.TempDir()), PortConfig: controller.PortConfig{Listen: "127.0.0.1:0", KeyTrust: time.Hour},
+		GatewayTimeout: time.Minute, Supervisor: []string{rigtest.Ebb(t), "supervise"},
 		ScaleTick: 200 * time.Millisecond, ScaleWindow: time.Second, MinIdlePeriod: 100 * time.Millisecond,
 		Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}

@@ -95,7 +95,8 @@ func TestEveryRoleAgainstPredictionsMetricsAndRoutes(t *testing.T) {
 		"GET /metrics": rigtest.AllViewers, "GET " + openAI + "/models": rigtest.Invokers + " other-invoker",
 		"POST " + openAI + "/chat/completions": rigtest.Invokers + " other-invoker", "GET " + chat + "/models": rigtest.Invokers,
 	}
-	for _, route := range strings.Fields(":predict :rawPredict :streamRawPredict /chat/completions /completions /embeddings /invoke/x /deployedModels/1/invoke/x") {
+	const methods = ":predict :rawPredict :streamRawPredict /chat/completions /completions /embeddings /invoke/x /deployedModels/1/invoke/x"
+	for route := range strings.FieldsSeq(methods) {
 		routes["POST "+chat+route] = rigtest.Invokers
 	}
 	for _, door := range []*rigtest.API{c.API, lone.API} {

@@ -32,7 +32,7 @@ func (d Demand) Plus(other Demand) Demand {
 	return d
 }
 
-// since returns d with its cumulative counts taken from an earlier time on.
+// Since returns d with its cumulative counts taken from an earlier time on.
 func (d Demand) Since(earlier Demand) Demand {
 	d.Arrivals -= earlier.Arrivals
 	d.Served -= earlier.Served

@@ -82,7 +82,9 @@ func (w *World) Start() {
 		Store: db, Pool: w.Fake, Gateway: w.Hub, Collect: w.collect, Metrics: w.Metrics,
 		Log: log, Tick: w.Tick, Window: scaling.DefaultWindow, Now: w.WallClock,
 	}))(w)
-	w.Service = &service.Service{Store: db, Reconciler: reconciler, Pool: w.Fake, Gateways: w.Hub, Self: auth.Admin(), Now: w.WallClock, MinIdlePeriod: ebb.MinIdlePeriod}
+	w.Service = &service.Service{
+		Store: db, Reconciler: reconciler, Pool: w.Fake, Gateways: w.Hub, Self: auth.Admin(), Now: w.WallClock, MinIdlePeriod: ebb.MinIdlePeriod,
+	}
 }
 
 func (w *World) openStore() (*store.Store, error) {

@@ -75,7 +75,7 @@ func TestDemandCountsOnNoMoreSlotsThanMaxConcurrency(t *testing.T) {
 }
 
 func TestAScheduleWakesADeploymentInTime(t *testing.T) {
-	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+	looptest.Run(t, func(_ *testing.T, w *looptest.World) {
 		opens := time.Now().UTC().Add(time.Hour).Truncate(time.Minute)
 		s := sleepy(3)
 		s.Schedules = []ebb.Schedule{{Start: opens.Format("15:04"), End: opens.Add(time.Hour).Format("15:04"), TimeZone: "UTC", MinReplicaCount: 2}}

@@ -85,7 +85,7 @@ func dialThrough(ctx context.Context, leader wire.Peer, deployment ebb.Name, rep
 	}
 	req.Header.Set("Connection", "Upgrade")
 	req.Header.Set("Upgrade", tunnelProtocol)
-	resp, err := leader.Client.Do(req) //nolint:bodyclose // the body is the connection
+	resp, err := leader.Client.Do(req)
 	if err != nil {
 		return nil, err
 	}

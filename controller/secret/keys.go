@@ -102,7 +102,7 @@ func (f KeyFile) Add() (string, error) {
 		return "", err
 	}
 	var k key
-	rand.Read(k[:]) //nolint:errcheck // it never fails
+	rand.Read(k[:])
 	text = fmt.Appendf(bytes.TrimSpace(text), "\n# key %s\n%s\n", k.id(), base64.StdEncoding.EncodeToString(k[:]))
 	if err := f.write(text); err != nil {
 		return "", fmt.Errorf("write %s: %w", f, err)

@@ -92,7 +92,8 @@ func (s *Service) DeleteSpentEndpoint(ctx context.Context, name ebb.Name, opt Op
 // SetTrafficSplit replaces an endpoint's split. One with an owner takes over its management; one without changes
 // the shares and leaves the management as it is.
 func (s *Service) SetTrafficSplit(ctx context.Context, name ebb.Name, split ebb.TrafficSplit, opt Options) (ebb.TrafficSplit, error) {
-	e, err := s.changeEndpoint(ctx, deployerAct("SetTrafficSplit", name).with(describeShares(split.Targets)), opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
+	a := deployerAct("SetTrafficSplit", name).with(describeShares(split.Targets))
+	e, err := s.changeEndpoint(ctx, a, opt, func(e *ebb.Endpoint, deployments []ebb.Deployment) error {
 		e.Traffic = ebb.TrafficSplit{Targets: split.Targets, Owner: cmp.Or(split.Owner, e.Traffic.Owner)}
 		return checkSplit(name, split, deployments).Err()
 	})

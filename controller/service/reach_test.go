@@ -102,7 +102,8 @@ func TestDeploymentBorrowsNoSubscriptionPoolOrModelThatIsNotAllowed(t *testing.T
 		}
 		backlog := func(id string) ebb.Scaling {
 			labels := map[string]string{ebb.LabelProjectID: "cloud", ebb.LabelSubscriptionID: id}
-			return ebb.Scaling{MaxReplicaCount: 2, Metrics: []ebb.Metric{{Name: "pubsub.googleapis.com/subscription/num_undelivered_messages", Target: 5, Labels: labels}}}
+			metric := ebb.Metric{Name: "pubsub.googleapis.com/subscription/num_undelivered_messages", Target: 5, Labels: labels}
+			return ebb.Scaling{MaxReplicaCount: 2, Metrics: []ebb.Metric{metric}}
 		}
 		deployer, own, elsewhere := as(t, ebb.RoleDeployer, "ml"), w.Version("serves"), ebb.Location("other", "local")
 		spec := looptest.Must(w.CreateSpec(deployer, looptest.Here, "s", ebb.AutoscalingSpec{Scaling: backlog("theirs")}, service.Options{}))(w)
@@ -133,8 +134,8 @@ func TestDeploymentBorrowsNoSubscriptionPoolOrModelThatIsNotAllowed(t *testing.T
 		w.Succeed(w.Change(running, "scaling,pools", ebb.Settings{Scaling: backlog("theirs"), Pools: []string{"kept"}}))
 		_, err := w.UpdateDeployment(deployer, running, ebb.Settings{Scaling: ebb.Scaling{MaxReplicaCount: 3}}, ebb.ParseMask("scaling.max_replica_count"), 0, check)
 		expect(t, "raising the maximum", err, "")
-		_, err = w.UpdateDeployment(deployer, running, ebb.Settings{Model: looptest.Must(w.CreateModel(deployer, looptest.Here, "new", image(""), service.Options{}))(w).VersionName},
-			ebb.ParseMask("model"), 0, check)
+		another := looptest.Must(w.CreateModel(deployer, looptest.Here, "new", image(""), service.Options{}))(w).VersionName
+		_, err = w.UpdateDeployment(deployer, running, ebb.Settings{Model: another}, ebb.ParseMask("model"), 0, check)
 		expect(t, "putting another image there", err, "allowed_pools")
 	})
 }

@@ -26,7 +26,9 @@ func (s *Service) DescribeVersion(
 
 // MergeAliases changes a version's aliases, as ebb.Aliases.Merge does.
 func (s *Service) MergeAliases(ctx context.Context, name ebb.Name, changes []string, opt Options) (ModelView, error) {
-	return s.changeVersion(ctx, deployerAct("MergeAliases", name), opt, func(_ *store.Tx, v *ModelView) error { return v.Model.Aliases.Merge(v.Version.Name, changes) })
+	return s.changeVersion(ctx, deployerAct("MergeAliases", name), opt, func(_ *store.Tx, v *ModelView) error {
+		return v.Model.Aliases.Merge(v.Version.Name, changes)
+	})
 }
 
 // DeleteVersion deletes any version but the default. Deployments hold copies, so they carry on.

@@ -11,7 +11,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"golang.org/x/oauth2/jws"
+	"github.com/go-jose/go-jose/v4"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
@@ -35,9 +35,16 @@ func TestServiceAccountKeySignsInAtGoogleWhateverAddressItNames(t *testing.T) {
 		"type": "service_account", "client_email": "reader@p.iam.gserviceaccount.com", "token_uri": "http://elsewhere.invalid/token",
 		"private_key": string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(private)})),
 	})
+	signed := func(assertion string) bool {
+		parsed, err := jose.ParseSignedCompact(assertion, []jose.SignatureAlgorithm{jose.RS256})
+		if err == nil {
+			_, err = parsed.Verify(&private.PublicKey)
+		}
+		return err == nil
+	}
 	google := inMemory{http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
-		case r.URL.String() == "https://oauth2.googleapis.com/token" && jws.Verify(r.FormValue("assertion"), &private.PublicKey) == nil:
+		case r.URL.String() == "https://oauth2.googleapis.com/token" && signed(r.FormValue("assertion")):
 			fmt.Fprint(w, `{"access_token": "granted", "token_type": "Bearer"}`)
 		case r.URL.Host == "storage.googleapis.com" && r.Header.Get("Authorization") == "Bearer granted":
 			fmt.Fprint(w, "the weights")

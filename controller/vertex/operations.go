@@ -127,7 +127,7 @@ func (c *call) fromOperation(op ebb.Operation) (*longrunningpb.Operation, error)
 	}
 	if op.Error != nil {
 		out.Result = &longrunningpb.Operation_Error{Error: toStatus(op.Error)}
-		return out, nil
+		return out, nil //nolint:nilerr // the operation failed, and not the call that reads it
 	}
 	response, err := c.responseOf(op)
 	if err != nil {

@@ -201,7 +201,7 @@ func TestWhatEbbLacksIsRefusedByName(t *testing.T) {
 }
 
 func TestEveryMethodAnswersAnEmptyRequestWithoutFailingItself(t *testing.T) {
-	run(t, func(t *testing.T, d door) {
+	run(t, func(_ *testing.T, d door) {
 		d.setUp("serves")
 		for _, line := range []string{
 			"POST endpoints", "PATCH endpoints/e", "POST endpoints/E:update", deploy, mutate, undeploy, "POST models:upload", "PATCH models/m",

@@ -47,7 +47,8 @@ var roleCases = map[string]roleCase{
 	"EndpointService/MutateDeployedModel": {deployers, "POST $L/endpoints/real:mutateDeployedModel", "*",
 		`{"endpoint": "$L/endpoints/real", "deployedModel": {"id": "$ID"}, "updateMask": "disableContainerLogging"}`},
 
-	"ModelService/UploadModel":         {deployers, "POST $L/models:upload", "*", `{"parent": "$L", "model": {"displayName": "m", "containerSpec": {"imageUri": "s:1"}}}`},
+	"ModelService/UploadModel": {deployers, "POST $L/models:upload", "*",
+		`{"parent": "$L", "model": {"displayName": "m", "containerSpec": {"imageUri": "s:1"}}}`},
 	"ModelService/GetModel":            {viewers, "GET $M", "", `{"name": "$M"}`},
 	"ModelService/ListModels":          {viewers, "GET $L/models", "", `{"parent": "$L"}`},
 	"ModelService/ListModelVersions":   {viewers, "GET $M:listVersions", "", `{"name": "$M"}`},

@@ -52,7 +52,8 @@ func BenchmarkLargeFleet(b *testing.B) {
 	ratio := float64(large.memory) / float64(small.memory)
 	verdict(ratio <= 12, "memory: %d MB to %d MB, %.1f times", small.memory>>20, large.memory>>20, ratio)
 	grows("replacing one replica (target: the same, within a quarter)", small.change, large.change, 1.25)
-	verdict(large.pass < scaling.DefaultTick/10, "the large fleet uses %.1f%% of a tick (target: under 10%%)", 100*large.pass.Seconds()/scaling.DefaultTick.Seconds())
+	share := 100 * large.pass.Seconds() / scaling.DefaultTick.Seconds()
+	verdict(share < 10, "the large fleet uses %.1f%% of a tick (target: under 10%%)", share)
 }
 
 func measureFleet(b *testing.B, deployments int) (c costs) {

@@ -109,7 +109,7 @@ func (r TrustRule) Validate() Violations {
 		v.Add("issuer", "must be an https:// URL with no query")
 	}
 	terraform := func(field, prefix, id string, required bool) {
-		if (required || id != "") && !(strings.HasPrefix(id, prefix) && terraformID.MatchString(id)) {
+		if (required || id != "") && (!strings.HasPrefix(id, prefix) || !terraformID.MatchString(id)) {
 			v.Add("terraform_cloud."+field, "must be an ID that starts with %q, and not a name, which could pass to someone else", prefix)
 		}
 	}

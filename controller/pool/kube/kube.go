@@ -232,7 +232,7 @@ func (p *Pool) Logs(ctx context.Context, id string, lines int) ([]string, error)
 	}
 	pod, _ := r.seen()
 	if pod == nil || pod.Spec.NodeName == "" || r.ctx.Err() != nil {
-		return nil, nil
+		return nil, nil //nolint:nilerr // a replica that has been released has no log
 	}
 	container := serverContainer
 	if stateOf(pod, serverContainer).State.Waiting != nil && stateOf(pod, fetchContainer).Name != "" {

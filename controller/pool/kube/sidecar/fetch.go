@@ -21,9 +21,10 @@ const (
 	// FailurePrefix starts the last line of a fetch that failed.
 	FailurePrefix = "failed: "
 
-	// SecretNameVariable and SecretVariable give a fetch the name and the value of its model's secret, if it has one.
+	// SecretNameVariable gives a fetch the name of its model's secret, if it has one.
 	SecretNameVariable = "EBB_DOWNLOAD_SECRET_NAME"
-	SecretVariable     = "EBB_DOWNLOAD_SECRET"
+	// SecretVariable holds that secret's value.
+	SecretVariable = "EBB_DOWNLOAD_SECRET"
 )
 
 // Target returns where in FilesDir an artifact is put. A Pod's command is fixed before anyone knows whether the URI
