@@ -16,7 +16,7 @@ type Demand struct {
 
 	Open   int           // in flight or held now
 	Queued int           // those of the open ones that wait for a slot
-	Idle   time.Duration // Since a request last arrived or ended
+	Idle   time.Duration // since a request last arrived or ended
 
 	// Unknown means that a gateway's report is missing, so that the counts may be too low.
 	Unknown bool
