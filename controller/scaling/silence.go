@@ -16,6 +16,9 @@ type silences struct {
 	quiet float64 // seconds without traffic, up to now
 	// The latest silence that was long enough to sleep in, and for how many more seconds a wake after it would go on.
 	last, waking float64
+	// queueing is set from a wake that should be over within max_wait until its queue has gone. Its requests may miss all
+	// the same, as they also wait for each other, and only the gateway's count can tell.
+	queueing bool
 
 	count  float64    // of such silences
 	misses [7]float64 // for 5, 10, 20... 320 minutes
@@ -34,15 +37,21 @@ func (s *silences) learn(in interval, exposure float64) {
 	s.rate.add(keep, in.arrivals, in.seconds)
 	s.count *= keep
 	if in.arrivals > 0 && s.quiet >= ebb.MinIdlePeriod.Seconds() {
-		s.last, s.waking = s.quiet, exposure
+		s.last, s.waking, s.queueing = s.quiet, exposure, exposure == 0
 		s.count++
 	}
+	var missed float64
+	if s.waking > 0 {
+		missed = in.arrivals
+	} else if s.queueing {
+		missed = in.misses
+	}
 	for i := range s.misses {
-		if s.misses[i] *= keep; s.waking > 0 && s.last >= (ebb.MinIdlePeriod<<i).Seconds() {
-			s.misses[i] += in.arrivals
+		if s.misses[i] *= keep; s.last >= (ebb.MinIdlePeriod << i).Seconds() {
+			s.misses[i] += missed
 		}
 	}
-	s.waking -= in.seconds
+	s.waking, s.queueing = s.waking-in.seconds, s.queueing && in.queued > 0
 	if s.quiet += in.seconds; in.arrivals > 0 || in.open > 0 {
 		s.quiet = 0
 	}

@@ -90,6 +90,23 @@ func TestAWakeHoldsOrRefusesRequests(t *testing.T) {
 	}
 }
 
+func TestDemandSleepsThroughAWakeOnlyIfMaxWaitReallyCoversIt(t *testing.T) {
+	// Each hour 200 requests come at once. After a start of a minute, the last of them waits a quarter of a minute more.
+	var requests []simulate.Request
+	for i := range 48 * 200 {
+		requests = append(requests, simulate.Request{Time: float64(i/200) * hour, Service: 2})
+	}
+	for maxWait, wakes := range map[time.Duration]int{time.Minute: 1, 5 * time.Minute: 47} {
+		cfg := config(8, ebb.Scaling{
+			MinReplicaCount: new(0), MaxReplicaCount: 100, ScaleToZero: &ebb.ScaleToZero{HoldTimeout: ebb.Duration(time.Hour)},
+			Demand: &ebb.Demand{Concurrency: 8, MaxWait: ebb.Duration(maxWait)},
+		})
+		if got := run(t, traceOf(t, requests...), cfg); got.Wakes != wakes {
+			t.Errorf("with a max_wait of %s: got %+v, want %d wakes", maxWait, got, wakes)
+		}
+	}
+}
+
 func TestAReplicaIsBilledUntilItHasDrainedAndTheWarmupIsNot(t *testing.T) {
 	// The warm-up's 2,000 s of work call for the maximum of two replicas. One is then surplus, but busy until 1,000 s.
 	trace := traceOf(t, simulate.Request{Service: 1000}, simulate.Request{Service: 1000}, simulate.Request{Time: 1999, Service: 1})
