@@ -26,6 +26,7 @@ const (
 // elect leads or stands by until running ends. Once exiting has, it hands over if it can, and stands no more.
 // It fails only if the controller cannot start at all.
 func (c *controller) elect(running, exiting context.Context) error {
+	defer c.bowOut(context.WithoutCancel(running))
 	for running.Err() == nil {
 		lease, asked := c.standBy(running, exiting)
 		if lease == nil {
@@ -102,9 +103,6 @@ func (c *controller) lead(running, exiting context.Context, lease *store.Lease, 
 	case <-running.Done():
 	}
 	t.stopLocal = errors.Is(context.Cause(exiting), ErrInterrupted)
-	if len(t.hub.Gateways()) > 0 || c.cfg.DatabaseURL != "" {
-		_ = t.hub.Leave(leased) // at worst the next leader waits for this gateway a while
-	}
 	return nil
 }
 

@@ -130,6 +130,7 @@ func TestControllersGatewaysAndAgentsRestartInTurnWithoutAFailure(t *testing.T) 
 	<-stopped
 	c.first.Resume()
 	c.second.Stop(syscall.SIGTERM)
+	awaitGateways(t, c.first.API, 2, 0) // one that hands over and exits at once is not waited for
 	c.second.Resume()
 	c.agent.Stop(syscall.SIGTERM)
 	c.agent.Resume()

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"context"
 	"crypto/rand"
 	"log/slog"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
-	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
@@ -55,19 +53,7 @@ func (f *front) isReady() bool {
 	}
 }
 
-// leave tells one of the controllers that this gateway serves nothing more.
-func (f *front) leave(ctx context.Context, controllers ...wire.Peer) {
-	if !f.isReady() {
-		return
-	}
-	var err error
-	for _, controller := range controllers {
-		if err = f.follower.Leave(ctx, controller); err == nil {
-			return
-		}
-	}
-	f.log.Warn("cannot tell the leader that this gateway has stopped, so it will be waited for", "error", err)
-}
+const unheardLeaving = "cannot tell the leader that this gateway has stopped, so it will be waited for"
 
 func hostName() string {
 	name, _ := os.Hostname() // it only tells gateways apart

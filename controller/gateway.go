@@ -84,3 +84,17 @@ func RunGateway(ctx context.Context, cfg GatewayConfig) error {
 	f.leave(context.WithoutCancel(ctx), controllers...)
 	return err
 }
+
+// leave tells one of the controllers that this gateway serves nothing more.
+func (f *front) leave(ctx context.Context, controllers ...wire.Peer) {
+	if !f.isReady() {
+		return
+	}
+	var err error
+	for _, controller := range controllers {
+		if err = f.follower.Leave(ctx, controller); err == nil {
+			return
+		}
+	}
+	f.log.Warn(unheardLeaving, "error", err)
+}

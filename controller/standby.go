@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"sync"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // standBy follows the leader until this controller gets the lease, which it returns with the time of asking.
@@ -39,9 +41,34 @@ func (c *controller) standBy(running, exiting context.Context) (*store.Lease, ti
 		select {
 		case <-tick:
 		case <-running.Done():
-			tasks.Wait()
-			c.leave(context.WithoutCancel(running), c.leaderPeer())
 			return nil, time.Time{}
+		}
+	}
+}
+
+// bowOut sees to it that no leader waits for this controller's gateway, which serves nothing more. The record goes
+// first: whoever takes the lease after that never hears of it, and whoever has it by then is told.
+func (c *controller) bowOut(ctx context.Context) {
+	if c.cfg.DatabaseURL == "" || !c.isReady() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, leaseTime/2)
+	defer cancel()
+	tell := func() error {
+		err := c.db.Write(ctx, func(tx *store.Tx) error { return store.Gateways.Delete(tx, ebb.Name(c.follower.Self.Boot)) })
+		_, led, leaderErr := c.db.Leader(ctx)
+		if err = cmp.Or(err, leaderErr); err != nil || !led {
+			return err
+		}
+		return cmp.Or(c.findLeader(ctx), c.follower.Leave(ctx, c.leaderPeer()))
+	}
+	// A new leader takes a moment to open, and to learn of this controller's token.
+	for tick := time.Tick(electionPeriod); ; <-tick {
+		if err := tell(); err == nil {
+			return
+		} else if ctx.Err() != nil {
+			c.cfg.Log.Warn(unheardLeaving, "error", err)
+			return
 		}
 	}
 }

@@ -34,7 +34,7 @@ func (a *actor) converge(now time.Time, want int) error {
 	if want == 0 || (!a.rolling() && a.count((*replica).ready) > 0) {
 		a.holding = false
 	}
-	a.parent.setBlocked(a, a.obstacles.refused() || a.lastPool() > 0 || a.unproven() || a.count(launching) > 0)
+	a.parent.setBlocked(a, a.obstacles.refused() || a.lastPool() > 0 || a.unproven() || a.count(launching) > 0, a.obstacles.quota != nil)
 
 	// Draining can begin only once the gateway has stopped choosing a replica.
 	a.publish()

@@ -57,7 +57,7 @@ type order struct {
 // admit records as many replicas as the quota allows, and then asks the pool for them. It returns what stops the rest.
 // Counting and recording are one transaction, so the quota holds however many deployments race.
 func (a *actor) admit(now time.Time, o order) (excess *ebb.Excess, err error) {
-	a.parent.setBlocked(a, true) // before looking, or room freed a moment later would go unheard
+	a.parent.setBlocked(a, true, true) // before looking, or room freed a moment later would go unheard
 
 	d := a.deployment
 	var settings ebb.Pool

@@ -53,6 +53,7 @@ type Reconciler struct {
 	mu      sync.Mutex // guards the maps
 	actors  map[ebb.Name]*actor
 	blocked map[*actor]bool  // those that wait for quota or a place
+	short   map[*actor]bool  // those of them that may be waiting for quota
 	offers  map[*actor]offer // those that could be evicted
 }
 
@@ -60,7 +61,7 @@ type Reconciler struct {
 func Start(ctx context.Context, cfg Config) (*Reconciler, error) {
 	r := &Reconciler{
 		cfg: cfg, metrics: newMetrics(cfg.Metrics),
-		actors: map[ebb.Name]*actor{}, blocked: map[*actor]bool{}, offers: map[*actor]offer{},
+		actors: map[ebb.Name]*actor{}, blocked: map[*actor]bool{}, short: map[*actor]bool{}, offers: map[*actor]offer{},
 	}
 	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	if err := r.adopt(ctx); err != nil {
@@ -122,28 +123,32 @@ func (r *Reconciler) DeploymentChanged(name ebb.Name) { r.actor(name) }
 
 // CapacityChanged makes blocked deployments try again now, and not after their back-off.
 func (r *Reconciler) CapacityChanged() {
-	r.eachBlocked(func(a *actor) { nudge(a.placeFreed) })
+	r.each(r.blocked, func(a *actor) { nudge(a.placeFreed) })
 }
 
+// quotaFreed follows every refused launch, so it must not wake the hundreds that may be waiting for the same pool.
 func (r *Reconciler) quotaFreed() {
-	r.eachBlocked(func(a *actor) { nudge(a.quotaFreed) })
+	r.each(r.short, func(a *actor) { nudge(a.quotaFreed) })
 }
 
-func (r *Reconciler) eachBlocked(fn func(*actor)) {
+func (r *Reconciler) each(actors map[*actor]bool, fn func(*actor)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for a := range r.blocked {
+	for a := range actors {
 		fn(a)
 	}
 }
 
-func (r *Reconciler) setBlocked(a *actor, blocked bool) {
+func (r *Reconciler) setBlocked(a *actor, blocked, byQuota bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	delete(r.blocked, a)
+	delete(r.short, a)
 	if blocked {
 		r.blocked[a] = true
-	} else {
-		delete(r.blocked, a)
+	}
+	if byQuota {
+		r.short[a] = true
 	}
 }
 
@@ -171,6 +176,7 @@ func (r *Reconciler) startActor(name ebb.Name) *actor {
 		defer r.mu.Unlock()
 		delete(r.actors, name)
 		delete(r.blocked, a)
+		delete(r.short, a)
 		delete(r.offers, a)
 		if len(a.changed) > 0 { // a new deployment may have taken the name while this one ended
 			r.startActor(name)

@@ -104,9 +104,6 @@ func (h *Hub) enrol(ctx context.Context, record store.Gateway) error {
 	})
 }
 
-// Leave says that the leader's own gateway serves nothing more.
-func (h *Hub) Leave(ctx context.Context) error { return h.forget(ctx, h.self.Boot) }
-
 // HasStandby reports whether another controller is ready to take over.
 func (h *Hub) HasStandby() bool {
 	h.mu.Lock()

@@ -80,16 +80,18 @@ func (s *Service) outside(ctx context.Context, a act, opt Options, check func() 
 
 // mayView guards every query. Pools are everyone's, so any viewer sees them.
 func (s *Service) mayView(ctx context.Context, name ebb.Name) error {
-	caller := s.Caller(ctx)
-	if strings.HasPrefix(string(name), ebb.KindPool.Collection+"/") && caller.HoldsSomewhere(ebb.RightView) {
-		return nil
+	if strings.HasPrefix(string(name), ebb.KindPool.Collection+"/") {
+		return s.mayViewSome(ctx)
 	}
-	return caller.Need(ebb.RightView, name)
+	return s.Caller(ctx).Need(ebb.RightView, name)
 }
 
 // mayViewSome guards a query that leaves out what its caller may not view.
 func (s *Service) mayViewSome(ctx context.Context) error {
-	return s.mayView(ctx, ebb.KindPool.Name("", ""))
+	if caller := s.Caller(ctx); !caller.HoldsSomewhere(ebb.RightView) {
+		return caller.Refuse("this needs the role %s in some project", ebb.RoleViewer)
+	}
+	return nil
 }
 
 // view runs a query about the named resource.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
@@ -156,7 +157,8 @@ func (s *Service) CreateToken(ctx context.Context, r ebb.TokenRequest, opt Optio
 	}
 
 	t.Token = auth.NewToken()
-	holder := ebb.Caller{Name: caller.Name, Grants: []ebb.Given{given}, ReadOnly: t.ReadOnly, ExpireTime: t.ExpireTime}
+	const madeBy = "a token made by "
+	holder := ebb.Caller{Name: madeBy + strings.TrimPrefix(caller.Name, madeBy), Grants: []ebb.Given{given}, ReadOnly: t.ReadOnly, ExpireTime: t.ExpireTime}
 	err := s.Store.Write(ctx, func(tx *store.Tx) error {
 		if err := s.roomForToken(tx, given.Source); err != nil {
 			return err
