@@ -81,7 +81,7 @@ func poolSchema() schema.Schema {
 			"evict_idle_after": optionalPeriod("Lets a deploy or wake that finds the pool full take the longest-idle scale-to-zero deployment to zero, " +
 				"once that one has had no request for this long. Defaults to never."),
 			"cloud_identity": optionalBool("Lets containers reach their host's metadata service, and so use its cloud credentials. " +
-				"`compute_engine.service_account` implies it."),
+				"A `service_account` in `compute_engine` or `kubernetes` implies it."),
 			"max_replicas":      optionalCount("The pool's size. Defaults to no limit."),
 			"dcgm_exporter_url": optionalString("The metrics page of a dcgm-exporter for these GPUs, for the `" + ebb.MetricDCGM + "` metric."),
 			"hourly_prices": optionalObject("Prices for the usage record, in any one currency. A replica costs its machine plus its accelerators.", attributes{

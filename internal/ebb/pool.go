@@ -61,7 +61,7 @@ func (p Pool) Preemptible(m Machine) bool {
 
 // GrantsCloudIdentity reports whether containers may use their host's cloud credentials.
 func (p Pool) GrantsCloudIdentity() bool {
-	return p.CloudIdentity || (p.ComputeEngine != nil && p.ComputeEngine.ServiceAccount != "")
+	return p.CloudIdentity || (p.ComputeEngine != nil && p.ComputeEngine.ServiceAccount != "") || (p.Kubernetes != nil && p.Kubernetes.ServiceAccount != "")
 }
 
 // LocalPool is the part of the controller's machine that a pool may use.
@@ -104,9 +104,6 @@ func (p Pool) Validate() (v Violations) {
 	}
 	if p.Kubernetes != nil {
 		v.Nest("kubernetes", p.Kubernetes.validate())
-		if p.CloudIdentity {
-			v.Add("cloud_identity", "is for Docker hosts. A Pod has the identity of kubernetes.service_account")
-		}
 		if p.DCGMExporterURL != "" {
 			v.Add("dcgm_exporter_url", "names one exporter, and a cluster has one on each node. Set kubernetes.dcgm_exporter")
 		}

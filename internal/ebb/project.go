@@ -115,7 +115,7 @@ func (s Scaling) subscriptions() (names []string) {
 // CheckPool says why a project may not run its own images in a pool, if it may not.
 func (a Allowance) CheckPool(p Pool) error {
 	k := cmp.Or(p.Kubernetes, &KubernetesPool{})
-	if lends := p.GrantsCloudIdentity() || k.ServiceAccount != "" || k.MountToken || len(k.VolumeClaims) > 0; lends && !slices.Contains(a.Pools, p.Name.ID()) {
+	if lends := p.GrantsCloudIdentity() || k.MountToken || len(k.VolumeClaims) > 0; lends && !slices.Contains(a.Pools, p.Name.ID()) {
 		return fmt.Errorf("pool %q lends its containers an identity or volumes, and is not among the project's allowed_pools, "+
 			"which an admin of all projects sets on ebb_project", p.Name.ID())
 	}

@@ -171,4 +171,13 @@ func checkNetworkPolicy(t *testing.T, replica core.Pod) {
 	if len(admitted) != 4 || !slices.ContainsFunc(covered, func(pod core.Pod) bool { return pod.Name == replica.Name }) {
 		t.Errorf("the policy covers %d Pods, and admits %d in %q", len(covered), len(admitted), namespace)
 	}
+
+	policy.Spec.PodSelector = meta.LabelSelector{}
+	if err := json.Unmarshal([]byte(kubectl(t, "get", "networkpolicy", "no-metadata-service", "--namespace", models, "--output=json")), &policy); err != nil {
+		t.Fatal(err)
+	}
+	confined := pods(t, models, meta.FormatLabelSelector(&policy.Spec.PodSelector))
+	if !slices.ContainsFunc(confined, func(pod core.Pod) bool { return pod.Name == replica.Name }) {
+		t.Errorf("a Pod with the labels %v can reach the metadata service", replica.Labels)
+	}
 }

@@ -27,6 +27,8 @@ const (
 	InstallationLabel = ebb.PodLabelPrefix + "installation"
 	PoolLabel         = ebb.PodLabelPrefix + "pool"
 	ReplicaLabel      = ebb.PodLabelPrefix + "replica"
+	// IdentityLabel says whether its pool grants a cloud identity. A NetworkPolicy keeps the others from the metadata service.
+	IdentityLabel = ebb.PodLabelPrefix + "cloud-identity"
 	// DeploymentLabel holds the deployed model's ID. The annotation with the same key holds its full name.
 	DeploymentLabel = ebb.PodLabelPrefix + "deployed-model"
 
@@ -101,6 +103,7 @@ func newPod(name, installation string, spec pool.Spec) (*core.Pod, error) {
 			Name: name,
 			Labels: merge(p.settings.Labels, ebb.Labels{
 				InstallationLabel: installation, PoolLabel: p.Pool, ReplicaLabel: p.ID, DeploymentLabel: p.Deployment.ID(),
+				IdentityLabel: strconv.FormatBool(p.Settings.GrantsCloudIdentity()),
 			}),
 			Annotations: merge(p.settings.Annotations, ebb.Labels{DeploymentLabel: string(p.Deployment), termsAnnotation: string(written)}),
 		},
