@@ -12,6 +12,11 @@ import (
 // variables that repeat one another from growing without end.
 const MaxExpansion = 128 << 10
 
+// maxExpansionTotal bounds a command, or an environment, after expansion. It is Linux's usual limit for both together.
+const maxExpansionTotal = 2 << 20
+
+var errTooMuchExpanded = fmt.Errorf("together they expand to more than %d MiB; put large values in a file", maxExpansionTotal>>20)
+
 // MaxEnvVars is how many variables a model may declare.
 const MaxEnvVars = 1000
 
@@ -63,14 +68,15 @@ func (env Env) Lookup(name string) (string, bool) {
 	return "", false
 }
 
-var reference = newPattern(`\$\$|\$\([^)]*\)`)
+// reference also takes a "$(" that is never closed. To fail on it would mean a search to the end for each one.
+var reference = newPattern(`\$\$|\$\([^)]*\)?`)
 
 // Expand replaces each $(NAME) as Kubernetes does: an unknown name stays as written, and $$ gives $.
 func (env Env) Expand(s string) (string, error) {
 	size := len(s)
 	out := reference().ReplaceAllStringFunc(s, func(ref string) string {
-		if ref == "$$" {
-			return "$"
+		if !strings.HasSuffix(ref, ")") {
+			return strings.ReplaceAll(ref, "$$", "$")
 		}
 		value, ok := env.Lookup(ref[2 : len(ref)-1])
 		if !ok {
@@ -89,11 +95,14 @@ func (env Env) Expand(s string) (string, error) {
 
 // ExpandAll expands each of the strings.
 func (env Env) ExpandAll(in []string) ([]string, error) {
-	out := make([]string, len(in))
+	out, size := make([]string, len(in)), 0
 	for i, s := range in {
 		var err error
 		if out[i], err = env.Expand(s); err != nil {
 			return nil, err
+		}
+		if size += len(out[i]); size > maxExpansionTotal {
+			return nil, fmt.Errorf("arguments: %w", errTooMuchExpanded)
 		}
 	}
 	return out, nil
@@ -154,10 +163,14 @@ func (c Container) Environ(p Placed) (Env, error) {
 	if len(c.SecretUses().Files) > 0 {
 		env = append(env, EnvVar{SecretsDirVariable, p.SecretsDir})
 	}
+	size := 0
 	for _, e := range c.Env {
 		value, err := env.Expand(e.Value)
 		if err != nil {
 			return nil, fmt.Errorf("env %s: %w", e.Name, err)
+		}
+		if size += len(value); size > maxExpansionTotal {
+			return nil, fmt.Errorf("env: %w", errTooMuchExpanded)
 		}
 		env = append(env, EnvVar{e.Name, value})
 	}

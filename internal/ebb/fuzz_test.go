@@ -108,7 +108,7 @@ func expandByHand(text string, vars map[string]string) (out string) {
 }
 
 func FuzzExpansionIsOnePassAndCanBeEscaped(f *testing.F) {
-	for _, text := range []string{"", "$", "$(", "$()", "$(A)$(B)", "$$(A)", "$$$(A)", "$(A$(B))", "$(C)", "$(A\n)", "\xff$(A)", strings.Repeat("$(A)", 40_000)} {
+	for _, text := range []string{"", "$", "$(", "$()", "$(A)$(B)", "$$(A)", "$$$(A)", "$(A$(B))", "$(C)", "$(A\n)", "\xff$(A)", "$($$$"} {
 		f.Add(text, "$(B)")
 	}
 	f.Fuzz(func(t *testing.T, text, value string) {
@@ -131,6 +131,20 @@ func FuzzExpansionIsOnePassAndCanBeEscaped(f *testing.F) {
 			t.Errorf("escaped, it gives %q", back)
 		}
 	})
+}
+
+func TestExpansionIsBoundedInTimeAndSize(t *testing.T) {
+	big := ebb.Env{{Name: "A", Value: strings.Repeat("x", ebb.MaxExpansion/2)}}
+	// The first takes an hour if each "$(" is followed to the end.
+	for _, args := range [][]string{{strings.Repeat("$($$", 1<<18)}, {"$(A)$(A)$(A)"}, slices.Repeat([]string{"$(A)"}, 100_000)} {
+		if _, err := big.ExpandAll(args); err == nil || !strings.Contains(err.Error(), "to more than") {
+			t.Errorf("%d of %.20q gave %v", len(args), args[0], err)
+		}
+	}
+	c := ebb.Container{Env: append(big, slices.Repeat(ebb.Env{{Name: "B", Value: "$(A)"}}, 100)...)}
+	if _, err := c.Environ(ebb.Placed{}); err == nil || !strings.Contains(err.Error(), "more than 2 MiB") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func FuzzScheduleAndItsOppositeCoverEachMomentOnce(f *testing.F) {
