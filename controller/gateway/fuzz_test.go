@@ -76,7 +76,7 @@ func FuzzStampIsAddedOnceAndChangesNoOtherField(f *testing.F) {
 func FuzzInvokeRouteStaysOnItsEndpointAndInOneRequestLine(f *testing.F) {
 	for _, rest := range []string{
 		":predict", "/invoke/", "/invoke/a%2Fb?c=%0d%0a d", "/invoke/%2e%2e/x", `/invoke/a\..`, "/invoke//x", "/deployedModels/1/invoke/é", "%2Finvoke%2Fa%20b",
-		"/deployedModels/../invoke/x", "/x/invoke/y", "/invoke/a/invoke/b#c", "/invoke/*",
+		"/deployedModels/../invoke/x", "/x/invoke/y", "/invoke/a/invoke/b#c", "/invoke/*", "/invoke%2F",
 	} {
 		f.Add("e" + rest)
 	}

@@ -173,6 +173,9 @@ func invokeTarget(r *http.Request, path string) (string, error) {
 	// A RawPath that does not spell Path is ignored. HTTP/2 lets a space into a query, and a request line does not.
 	escaped := r.URL.EscapedPath()
 	escaped = escaped[min(len(r.URL.Path)-len(path), len(escaped)):]
+	if !strings.HasPrefix(escaped, "/") { // as after /invoke%2F
+		escaped = ""
+	}
 	target := url.URL{Path: path, RawPath: escaped, RawQuery: strings.ReplaceAll(r.URL.RawQuery, " ", "%20")}
 	return target.RequestURI(), nil
 }
