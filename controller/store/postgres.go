@@ -15,6 +15,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 const (
@@ -135,12 +137,18 @@ func (s *Store) preparePostgres(ctx context.Context) error {
 // a conflict, a lack of resources, a lock and a shutdown.
 var passing = []string{"08", "25006", "25P03", "40", "53", "55P03", "57"}
 
+// notText is the SQLSTATE of a key that PostgreSQL cannot even look for. Only a caller can have supplied one.
+const notText = "22021"
+
 func explainPostgres(err error) error {
 	if err == nil {
 		return nil
 	}
 	// Anything but an answer from the server is trouble with the connection.
 	answer, ok := errors.AsType[*pgconn.PgError](err)
+	if ok && answer.Code == notText {
+		return ebb.Errorf(ebb.InvalidArgument, "a name or parameter holds a NUL character, or is not UTF-8")
+	}
 	if ok && !slices.ContainsFunc(passing, func(prefix string) bool { return strings.HasPrefix(answer.Code, prefix) }) {
 		return answer
 	}
