@@ -95,7 +95,7 @@ func (c *campaign) wake(s *slot, begin func()) error {
 
 func (c *campaign) expire(s *slot, to ebb.Settings, begin func()) error {
 	const life = time.Second
-	defer time.AfterFunc(life-longestDelay/6, begin).Stop()
+	defer time.AfterFunc(life*85/100, begin).Stop() // its drain takes the last tenth
 	op, err := c.Deploy(c.t.Context(), s.endpoint, ebb.DeployedModel{Settings: to, Resources: ebb.Resources{
 		MachineSpec: micro, FlexStart: &ebb.FlexStart{MaxRuntimeDuration: ebb.Duration(life)},
 	}}, 0)
