@@ -46,7 +46,8 @@ func FuzzFilterObeysLogicAndKeepsQuotedTextAsText(f *testing.F) {
 func FuzzLenientJSONAgreesWithStrictJSON(f *testing.F) {
 	for _, body := range []string{
 		"", "null", "{}", "\uFEFF{\r\n}", `{"endpoint": "e", /* why */ "updateMask": "deployed_model.min_replica_count",}`, `{"updateMask": {"paths": ["a_b", "_"]}}`,
-		`{"updateMask": "aB,c"}`, `{"update_mask": null}`, `{"endpoint": "// \" /*"}`, `{"endpoint": "a\\", "unknown": 1}`, "/*", `{"a":` + strings.Repeat("[", 20_000),
+		`{"updateMask": "aB,c"}`, `{"update_mask": null}`, `{"endpoint": "// \" /*"}`, `{"endpoint": "a\\", "unknown": 1}`, "/*",
+		`{"a":` + strings.Repeat("[", 20_000),
 		`{"deployedModel": {"dedicatedResources": {"flexStart": {"maxRuntimeDuration": {"seconds": "60", "nanos": 5}}}}}`,
 		`{"deployedModel": {"dedicatedResources": {"scaleToZeroSpec": {"minScaleupPeriod": "300s", "idleScaledownPeriod": {"seconds": 1e3}}}}}`,
 	} {
