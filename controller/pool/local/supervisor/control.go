@@ -42,7 +42,7 @@ func (f Folder) Start(command []string, job Job) (*exec.Cmd, error) {
 
 	cmd := &exec.Cmd{
 		Path: command[0], Args: append([]string{"ebb"}, append(command[1:len(command):len(command)], string(f))...),
-		Env:         []string{"GOMAXPROCS=1"}, // and none of the controller's, which the job could read from /proc
+		Env:         []string{"GOMAXPROCS=1", "GOGC=off"}, // and none of the controller's, which the job could read from /proc
 		Dir:         "/",
 		ExtraFiles:  []*os.File{lock},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // out of reach of the controller's terminal

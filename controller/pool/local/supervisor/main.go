@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -25,6 +26,8 @@ var ErrDeadline = errors.New("it reached its deadline")
 
 // Main is the supervisor process. It returns when nothing of the job is left.
 func Main(f Folder) error {
+	// Start turns collection off: during the packages' initialisation it adds 5 ms to a wake. So would one right now.
+	time.AfterFunc(time.Second, func() { debug.SetGCPercent(100) })
 	unix.CloseOnExec(lockDescriptor)
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, Terminate, Kill)
