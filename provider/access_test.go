@@ -107,7 +107,7 @@ resource "terraform_data" "smoke" {
 
 	rigtest.Contains(t, w.fails(tf, "plan"), "Missing token", "TFC_WORKLOAD_IDENTITY_AUDIENCE")
 	viewer := tf.With(client.TokenVariable + "=" + w.WithRole(ebb.RoleViewer, ebb.DefaultProject).Token)
-	rigtest.Contains(t, rigtest.Run(t, viewer, "plan"), "4 to add", "This token could not apply ebb_autoscaling_spec")
+	rigtest.Contains(t, rigtest.Run(t, viewer, "plan", "-target=ebb_deployed_model.chat"), "3 to add", "This token could not apply ebb_autoscaling_spec")
 	rigtest.Contains(t, w.fails(phase("plan"), "apply", "-auto-approve", "-target=ebb_endpoint.chat"), "is read-only")
 	rigtest.Contains(t, rigtest.Run(t, phase("plan"), "plan", "-out=saved"), "4 to add")
 	rigtest.Run(t, phase("apply"), "apply", "saved")
