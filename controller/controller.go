@@ -15,6 +15,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 )
 
 // ErrInterrupted as the cause of Run's context ending stops the local replicas too. They return at the next start.
@@ -90,9 +91,7 @@ func newController(ctx context.Context, cfg Config, db *store.Store, port *port)
 	if c.holder.URL, err = cfg.peerURL(port); err != nil {
 		return nil, err
 	}
-	if c.holder.ID = self.Name; cfg.DatabaseURL == "" {
-		c.holder.ID = "sqlite" // the same for a copy of the folder, or after a change of host name
-	}
+	c.holder.ID = self.Name
 	c.peers = newPeers(port.certificate)
 	c.role.Store(&role{replaced: make(chan struct{})})
 	return c, nil
@@ -106,7 +105,7 @@ func (c *controller) run(ctx context.Context, port *port) error {
 	defer stop()
 
 	var tasks sync.WaitGroup
-	var electErr, announceErr error
+	var electErr error
 	tasks.Go(func() { c.tokens.Run(running, c.cfg.Log) })
 	tasks.Go(func() {
 		if electErr = c.elect(running, exiting); electErr != nil {
@@ -114,30 +113,25 @@ func (c *controller) run(ctx context.Context, port *port) error {
 			fail()
 		}
 	})
-	tasks.Go(func() {
-		if announceErr = c.announce(exiting, port.url); announceErr != nil {
-			fail()
-		}
-	})
+	tasks.Go(func() { c.announce(exiting, port.url) })
 	err := c.serve(exiting, port, prometheus.GathererFunc(c.gather), c.manage)
 	fail()
 	stop()
 	tasks.Wait()
-	return errors.Join(err, electErr, announceErr)
+	return errors.Join(err, electErr)
 }
 
 // announce keeps the address in the data folder from when the controller is ready until ctx ends.
-func (c *controller) announce(ctx context.Context, url string) error {
+func (c *controller) announce(ctx context.Context, url string) {
 	select {
 	case <-c.ready:
 	case <-ctx.Done():
-		return nil
+		return
 	}
 	if err := renameio.WriteFile(c.cfg.DataDir.AddressFile(), []byte(url+"\n"), 0o600); err != nil {
-		return err
+		c.cfg.Log.Warn("commands on this machine will need "+client.AddressVariable+" to find the controller", "error", err)
 	}
 	c.cfg.Log.Info("serving", "address", url, "admin_token_file", c.cfg.DataDir.TokenFile(), "version", c.cfg.Version)
 	<-ctx.Done()
 	_ = os.Remove(c.cfg.DataDir.AddressFile()) // the next start replaces it in any case
-	return nil
 }

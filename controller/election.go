@@ -15,8 +15,6 @@ const (
 	// a renewPeriod sooner.
 	leaseTime   = 8 * time.Second
 	renewPeriod = time.Second
-	// soleLeaseTime is for SQLite, where the folder's lock keeps rivals out, and a full disk must not end a lease.
-	soleLeaseTime = 100 * 365 * 24 * time.Hour
 
 	electionPeriod = 250 * time.Millisecond
 	// failurePause gives the other controllers their chance after this one could not lead.
@@ -55,7 +53,7 @@ func (c *controller) elect(running, exiting context.Context) error {
 
 func (c *controller) acquire(ctx context.Context) (*store.Lease, error) {
 	if c.cfg.DatabaseURL == "" {
-		return c.db.Acquire(ctx, c.holder, soleLeaseTime)
+		return c.db.Assume(ctx) // the folder's lock keeps rivals out
 	}
 	return c.db.Acquire(ctx, c.holder, leaseTime)
 }
@@ -64,6 +62,9 @@ func (c *controller) acquire(ctx context.Context) (*store.Lease, error) {
 func (c *controller) lead(running, exiting context.Context, lease *store.Lease, asked time.Time) (err error) {
 	lasting := context.WithoutCancel(running)
 	defer func() {
+		if c.cfg.DatabaseURL == "" {
+			return
+		}
 		if err := lease.Release(lasting); err != nil {
 			c.cfg.Log.Warn("cannot release the lease, so it will run out", "error", err)
 		}

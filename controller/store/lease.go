@@ -43,6 +43,23 @@ func (s *Store) Acquire(ctx context.Context, holder Holder, ttl time.Duration) (
 	return &Lease{&Store{s.database, epoch}, ttl}, nil
 }
 
+// Assume returns a lease for a controller that can have no rival, which ends only with a restore. After the first
+// time it writes nothing, so that a controller can start on a full disk.
+func (s *Store) Assume(ctx context.Context) (*Lease, error) {
+	var epoch int64
+	err := s.Write(ctx, func(tx *Tx) error {
+		if _, err := tx.exec("UPDATE lease SET epoch = 1 WHERE epoch = 0"); err != nil {
+			return err
+		}
+		_, err := tx.one([]any{&epoch}, "SELECT epoch FROM lease")
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Lease{fenced: &Store{s.database, epoch}}, nil
+}
+
 // Leader returns who holds the lease, unless it has expired.
 func (s *Store) Leader(ctx context.Context) (leader Holder, found bool, err error) {
 	err = s.Read(ctx, func(tx *Tx) error {

@@ -32,6 +32,16 @@ func wantDeposed(t *testing.T, lease *Lease) {
 	}
 }
 
+func TestAssumedLeaseLastsUntilARestore(t *testing.T) {
+	s := open(t, newPlace(t))
+	first, again := rigtest.Must(s.Assume(t.Context()))(t), rigtest.Must(s.Assume(t.Context()))(t)
+	if err := first.Check(t.Context()); err != nil || again.Epoch() != first.Epoch() {
+		t.Errorf("assuming it again gave epoch %d after %d, and %v", again.Epoch(), first.Epoch(), err)
+	}
+	restore(t, s, backup(t, s))
+	wantDeposed(t, first)
+}
+
 func TestOneOfManyGetsTheLease(t *testing.T) {
 	at := newPlace(t)
 	var wg sync.WaitGroup
