@@ -14,13 +14,13 @@ func (r *Reconciler) reapOrphans(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	records, err := store.View(ctx, r.cfg.Store, func(tx *store.Tx) ([]ebb.Replica, error) { return store.Replicas.List(tx, "") })
+	records, err := store.View(ctx, r.cfg.Store, store.Replicas.Names)
 	if err != nil {
 		return err
 	}
 	owned := map[string]bool{}
 	for _, record := range records {
-		owned[record.ID] = true
+		owned[record.ID()] = true
 	}
 	var orphans []ebb.Stray
 	for _, id := range running {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -76,11 +77,10 @@ func (r *Reconciler) adopt(ctx context.Context) error {
 	if err := r.reapOrphans(ctx); err != nil {
 		return err
 	}
-	var endpoints []ebb.Endpoint
-	var deployments []ebb.Deployment
+	var endpoints, deployments []ebb.Name
 	err := r.cfg.Store.Read(ctx, func(tx *store.Tx) (err error) {
-		if endpoints, err = store.Endpoints.List(tx, ""); err == nil {
-			deployments, err = store.Deployments.List(tx, "")
+		if endpoints, err = store.Endpoints.Names(tx); err == nil {
+			deployments, err = store.Deployments.Names(tx)
 		}
 		return err
 	})
@@ -88,8 +88,9 @@ func (r *Reconciler) adopt(ctx context.Context) error {
 		return err
 	}
 	var actors []*actor
-	for _, d := range deployments {
-		actors = append(actors, r.actor(d.Name))
+	routed := map[ebb.Name]bool{} // by an actor, as it starts
+	for _, name := range deployments {
+		actors, routed[name.Parent()] = append(actors, r.actor(name)), true
 	}
 	for _, a := range actors {
 		select {
@@ -101,8 +102,8 @@ func (r *Reconciler) adopt(ctx context.Context) error {
 			return ebb.Errorf(ebb.Unavailable, "deployment %s could not be read", a.name)
 		}
 	}
-	for _, e := range endpoints {
-		if err := r.SyncEndpoint(ctx, e.Name); err != nil {
+	for _, name := range slices.DeleteFunc(endpoints, func(name ebb.Name) bool { return routed[name] }) {
+		if err := r.SyncEndpoint(ctx, name); err != nil {
 			return err
 		}
 	}

@@ -99,6 +99,16 @@ func (t Table[T]) List(tx *Tx, prefix ebb.Name) ([]T, error) {
 	return page.Items, err
 }
 
+// Names returns the name of every document, without reading any.
+func (t Table[T]) Names(tx *Tx) (names []ebb.Name, err error) {
+	var name ebb.Name
+	err = tx.each([]any{&name}, func() error {
+		names = append(names, name)
+		return nil
+	}, "SELECT name FROM "+t.table)
+	return names, t.wrap("list", "", err)
+}
+
 // Page is List in parts. The token is empty for the first part.
 func (t Table[T]) Page(tx *Tx, prefix ebb.Name, token string, size int) (ebb.Page[T], error) {
 	return t.page(tx, prefix, token, size, int64(size)+1, func(T) bool { return true })
