@@ -2,11 +2,13 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // Backup streams the state to w, whether or not controllers are running. It migrates nothing, so a new release can
@@ -40,6 +42,10 @@ func (d DataDir) Restore(ctx context.Context, databaseURL string, backup io.Read
 	defer s.Close()
 	if result.Restored, err = s.Restore(ctx, backup, replace); err != nil {
 		return result, err
+	}
+	// The audit record has gone back too, and would otherwise have a gap with no word of why.
+	if err := s.Write(ctx, func(tx *store.Tx) error { return tx.AuditDirect(ebb.AuditEntry{Action: "Restore"}) }); err != nil {
+		return result, fmt.Errorf("the backup is restored, but the audit record does not say so: %w", err)
 	}
 	if tokens, err := auth.New(ctx, s, d.TokenFile(), auth.DefaultTrust); err == nil {
 		token, _ := os.ReadFile(d.TokenFile()) // a missing one does not work

@@ -75,6 +75,7 @@ func TestAfterARestoreNothingIsRemovedUntilAnAdminConfirms(t *testing.T) {
 	}
 
 	rigtest.Contains(t, c.Command("restore", "confirm"), "as confirmed at")
+	rigtest.Contains(t, strings.Join(strings.Fields(c.Command("audit")), " "), "with the database Restore", "ConfirmRestore")
 	rigtest.Eventually(t, func() error {
 		if alive() != "false false false false" {
 			return fmt.Errorf("alive: %s", alive())

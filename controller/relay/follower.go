@@ -67,6 +67,9 @@ func (f *Follower) Run(ctx context.Context, next func() wire.Peer) error {
 
 // follow reports to one controller and polls it, until either fails.
 func (f *Follower) follow(ctx context.Context, leader wire.Peer) error {
+	if leader.URL == "" {
+		return ebb.Errorf(ebb.Unavailable, "no controller leads")
+	}
 	if err := f.report(ctx, leader, true); err != nil {
 		return err
 	}
