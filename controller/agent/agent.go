@@ -22,6 +22,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pki"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -123,8 +124,8 @@ func Run(ctx context.Context, cfg Config, id Identity) error {
 // follow has each change of a replica's status reported at once.
 func (a *agent) follow(id string) {
 	for range a.cfg.Host.Watch(a.ctx, id) {
-		nudge(a.changed)
-		nudge(a.stale)
+		wakeup.Nudge(a.changed)
+		wakeup.Nudge(a.stale)
 	}
 }
 

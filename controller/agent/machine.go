@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 )
 
 const (
@@ -36,7 +37,7 @@ func (a *agent) survey() {
 	defer cancel()
 	now := a.cfg.Host.Snapshot(ctx)
 	if before := a.machine.Swap(&now); !reflect.DeepEqual(before, &now) {
-		nudge(a.changed)
+		wakeup.Nudge(a.changed)
 	}
 }
 
@@ -46,12 +47,4 @@ func (a *agent) switchGPU(r *http.Request, s wire.GPUSwitch) (wire.Report, error
 	}
 	a.survey()
 	return a.report(r.Context())
-}
-
-// nudge signals on a channel with room for one, so that signals merge and never block.
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

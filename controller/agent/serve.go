@@ -9,6 +9,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pki"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -28,7 +29,7 @@ func (a *agent) handler() http.Handler {
 		if err := host.Release(a.ctx, o.ID); err != nil {
 			return wire.Report{}, err
 		}
-		nudge(a.stale)
+		wakeup.Nudge(a.stale)
 		return a.report(r.Context())
 	})
 	wire.Sample.Handle(mux, func(r *http.Request, o wire.Order) (pool.Sample, error) { return host.Sample(r.Context(), o.ID) })

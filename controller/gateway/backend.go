@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway/upstream"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -253,7 +254,7 @@ func (b *backend) free(s *server) {
 	s.inFlight--
 	b.touched = true
 	if s.inFlight >= s.slots || (s.drained != nil && s.inFlight == 0) {
-		signal(b.gateway.urgent)
+		wakeup.Nudge(b.gateway.urgent)
 	}
 	b.dropIfDrained(s)
 	b.dispatch()

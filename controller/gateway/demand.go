@@ -3,6 +3,7 @@ package gateway
 import (
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -66,6 +67,6 @@ func (g *Gateway) Wakes(deployment ebb.Name) <-chan struct{} {
 // Wake has Wakes receive, for a request that came to another gateway.
 func (g *Gateway) Wake(deployment ebb.Name) {
 	if b := g.backend(deployment); b != nil {
-		signal(b.wakes)
+		wakeup.Nudge(b.wakes)
 	}
 }

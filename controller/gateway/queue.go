@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -53,10 +54,10 @@ func (b *backend) queueUp(c *call) (*server, error) {
 	held := len(b.ready) == 0
 	if held {
 		b.wanted = true
-		signal(b.wakes)
+		wakeup.Nudge(b.wakes)
 	}
 	if b.touched = true; b.queue.Len() == 0 {
-		signal(b.gateway.urgent)
+		wakeup.Nudge(b.gateway.urgent)
 	}
 
 	w := &waiter{arrived: c.arrived, queued: time.Now(), family: c.family, marks: c.marks, bytes: len(c.body.bytes()), nudged: make(chan struct{}, 1)}
@@ -182,20 +183,13 @@ func (b *backend) dispatch() {
 		next = next.Next()
 		if w.slot = b.take(w.family, w.marks); w.slot != nil {
 			b.dequeue(w)
-			signal(w.nudged)
+			wakeup.Nudge(w.nudged)
 		}
 	}
 }
 
 func (b *backend) nudgeAll() {
 	for e := b.queue.Front(); e != nil; e = e.Next() {
-		signal(e.Value.(*waiter).nudged)
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		wakeup.Nudge(e.Value.(*waiter).nudged)
 	}
 }

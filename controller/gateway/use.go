@@ -3,6 +3,7 @@ package gateway
 import (
 	"slices"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -32,7 +33,7 @@ func (g *Gateway) TakeUses(all bool) map[ebb.Name]Use {
 func (g *Gateway) Urgent() <-chan struct{} { return g.urgent }
 
 // Hurry has Urgent receive.
-func (g *Gateway) Hurry() { signal(g.urgent) }
+func (g *Gateway) Hurry() { wakeup.Nudge(g.urgent) }
 
 // StandAlone is for when the leader cannot be reached. A deployment of which this gateway has no slot at all gets
 // one on each replica, so that it is still served.

@@ -20,6 +20,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/scaling"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -124,12 +125,12 @@ func (r *Reconciler) DeploymentChanged(name ebb.Name) { r.actor(name) }
 
 // CapacityChanged makes blocked deployments try again now, and not after their back-off.
 func (r *Reconciler) CapacityChanged() {
-	r.each(r.blocked, func(a *actor) { nudge(a.placeFreed) })
+	r.each(r.blocked, func(a *actor) { wakeup.Nudge(a.placeFreed) })
 }
 
 // quotaFreed follows every refused launch, so it must not wake the hundreds that may be waiting for the same pool.
 func (r *Reconciler) quotaFreed() {
-	r.each(r.short, func(a *actor) { nudge(a.quotaFreed) })
+	r.each(r.short, func(a *actor) { wakeup.Nudge(a.quotaFreed) })
 }
 
 func (r *Reconciler) each(actors map[*actor]bool, fn func(*actor)) {
@@ -158,7 +159,7 @@ func (r *Reconciler) actor(name ebb.Name) *actor {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if a := r.actors[name]; a != nil {
-		nudge(a.changed)
+		wakeup.Nudge(a.changed)
 		return a
 	}
 	return r.startActor(name)
@@ -184,14 +185,6 @@ func (r *Reconciler) startActor(name ebb.Name) *actor {
 		}
 	})
 	return a
-}
-
-// nudge signals on a channel with room for one, so that signals merge and never block.
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // retry repeats fn until it works, and reports whether it did before ctx ended.

@@ -13,6 +13,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -59,7 +60,7 @@ func (f *Follower) Run(ctx context.Context, next func() wire.Peer) error {
 				f.Log.Warn("no leader is heard from, so the last routes stay in force", "controller", leader.URL, "error", err)
 			}
 		}
-		if !sleep(ctx, retryPause) {
+		if !wakeup.Sleep(ctx, retryPause) {
 			return nil
 		}
 	}
@@ -90,7 +91,7 @@ func (f *Follower) follow(ctx context.Context, leader wire.Peer) error {
 			if err := f.poll(ctx, leader); err != nil {
 				return err
 			}
-			nudge(applied)
+			wakeup.Nudge(applied)
 		}
 	})
 	return group.Wait()

@@ -267,10 +267,3 @@ func (h *Hub) await(ctx context.Context, behind func(*member) bool) {
 		}
 	}
 }
-
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -115,7 +116,7 @@ func (h *Hub) admit(m *member) {
 	h.members = append(h.members, m)
 	if len(h.members) == 1 {
 		h.absorbOwn(true)
-		nudge(h.joined)
+		wakeup.Nudge(h.joined)
 	}
 }
 
@@ -260,7 +261,7 @@ func (h *Hub) Gateways() []ebb.Gateway {
 
 // pace waits until the next report is due, and reports whether ctx lasted.
 func pace(ctx context.Context, urgent, applied <-chan struct{}) bool {
-	if !sleep(ctx, reportSpacing) {
+	if !wakeup.Sleep(ctx, reportSpacing) {
 		return false
 	}
 	select {
@@ -270,13 +271,4 @@ func pace(ctx context.Context, urgent, applied <-chan struct{}) bool {
 	case <-time.After(reportPeriod - reportSpacing):
 	}
 	return ctx.Err() == nil
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -13,6 +13,8 @@ import (
 
 	"google.golang.org/api/compute/v1"
 	"google.golang.org/api/option"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 )
 
 // URLVariable replaces https://compute.googleapis.com as the address of the API. An http:// one is sent no credentials.
@@ -127,7 +129,7 @@ func (c *cloud) await(ctx context.Context, at location, name string) error {
 			return err
 		case op.Status == "DONE":
 			return failureOf(op)
-		case !sleep(ctx, c.pause): // an overloaded server may not wait at all
+		case !wakeup.Sleep(ctx, c.pause): // an overloaded server may not wait at all
 			return ctx.Err()
 		}
 	}

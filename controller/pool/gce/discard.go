@@ -3,6 +3,8 @@ package gce
 import (
 	"context"
 	"fmt"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 )
 
 // discard deletes the recorded VM and forgets its host. It returns when that is done, or when ctx ends.
@@ -27,7 +29,7 @@ func (r *replica) discard(ctx context.Context) {
 		case r.stuck <- err:
 		default:
 		}
-		if !sleep(ctx, wait) {
+		if !wakeup.Sleep(ctx, wait) {
 			return
 		}
 	}
@@ -49,7 +51,7 @@ func (r *replica) remove(ctx context.Context, v vm) error {
 		if !exists && !underway {
 			break
 		}
-		if rounds > 0 && !sleep(ctx, r.cloud.pause) {
+		if rounds > 0 && !wakeup.Sleep(ctx, r.cloud.pause) {
 			return ctx.Err()
 		}
 		if exists {

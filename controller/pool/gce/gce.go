@@ -274,13 +274,3 @@ func (p *Pool) SetLogging(ctx context.Context, id string, on bool) error {
 }
 
 func tail(lines []string, n int) []string { return lines[len(lines)-min(max(n, 0), len(lines)):] }
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/api/compute/v1"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -34,7 +35,7 @@ func (r *replica) guard(ctx context.Context) {
 		if notice := time.Until(end) - r.order.settings().ReplacementLead(); notice > 0 {
 			wait = min(wait, notice)
 		}
-		if !sleep(ctx, wait) {
+		if !wakeup.Sleep(ctx, wait) {
 			return
 		}
 	}

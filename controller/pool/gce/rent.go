@@ -14,6 +14,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/hosts"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -134,7 +135,7 @@ func (r *replica) ask(ctx context.Context) error {
 			return nil
 		}
 		mayExist = mayExist || !hadNoEffect(err)
-		if try < insertTries && worthRepeating(err) && sleep(ctx, r.cloud.pause<<(try-1)) {
+		if try < insertTries && worthRepeating(err) && wakeup.Sleep(ctx, r.cloud.pause<<(try-1)) {
 			continue
 		}
 		if !mayExist {
@@ -196,7 +197,7 @@ func (r *replica) awaitRunning(ctx context.Context, v vm) *compute.Instance {
 		case instance.Status == "RUNNING":
 			return instance
 		case slices.Contains([]string{"PENDING", "PROVISIONING", "STAGING"}, instance.Status):
-			sleep(ctx, r.cloud.pause)
+			wakeup.Sleep(ctx, r.cloud.pause)
 		default:
 			return nil
 		}
@@ -208,7 +209,7 @@ func (r *replica) awaitRunning(ctx context.Context, v vm) *compute.Instance {
 func (r *replica) sitOut(ctx context.Context, v vm, err error) {
 	if ctx.Err() == nil {
 		r.say(fmt.Sprintf("waiting for a VM in %s, but %s", v.Zone, describe(err, v.location)))
-		sleep(ctx, r.cfg.Tick)
+		wakeup.Sleep(ctx, r.cfg.Tick)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -150,7 +151,7 @@ func (r *replica) join(life context.Context) error {
 			return exit{Refused: true, Hopeless: true, Message: err.Error()}
 		}
 		r.say("its VM's agent has joined, but has not taken it: " + err.Error())
-		if !sleep(ctx, r.cloud.pause) {
+		if !wakeup.Sleep(ctx, r.cloud.pause) {
 			return cmp.Or(context.Cause(life), fmt.Errorf("its VM's agent joined, but did not take it: %w", err))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -22,7 +23,7 @@ func (p *Pool) keepSweeping() {
 			zones.Go(func() { p.sweep(u) })
 		}
 		zones.Wait()
-		if !sleep(p.ctx, ticksPerSweep*p.cfg.Tick) {
+		if !wakeup.Sleep(p.ctx, ticksPerSweep*p.cfg.Tick) {
 			return
 		}
 	}

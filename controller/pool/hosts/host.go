@@ -12,6 +12,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -96,12 +97,7 @@ func (h *host) disconnect() {
 	}
 }
 
-func (h *host) nudge() {
-	select {
-	case h.wake <- struct{}{}:
-	default:
-	}
-}
+func (h *host) nudge() { wakeup.Nudge(h.wake) }
 
 func (h *host) lostAfter() ebb.Duration { return cmp.Or(h.LostAfter, ebb.DefaultLostAfter) }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -72,7 +73,7 @@ func (m Monitor) start(ctx context.Context, health ebb.Probe) error {
 // awaitPass polls until the probe passes or ctx ends. With patience above zero, it gives up after that long.
 func (m Monitor) awaitPass(ctx context.Context, p ebb.Probe, patience time.Duration) error {
 	wait, begin, passes := p.InitialDelay.Std(), time.Now().Add(p.InitialDelay.Std()), 0
-	for sleep(ctx, wait) {
+	for wakeup.Sleep(ctx, wait) {
 		err := m.Check(ctx, p)
 		switch {
 		case ctx.Err() != nil: // the check was cut short, and the loop ends
@@ -97,7 +98,7 @@ func (m Monitor) watchHealth(ctx context.Context, p ebb.Probe, adopted bool) {
 		// Nobody knows how long it has been failing, so it is checked now and one failure counts as enough.
 		wait, failures = 0, p.FailureThreshold-1
 	}
-	for ; sleep(ctx, wait); wait = p.Period.Std() {
+	for ; wakeup.Sleep(ctx, wait); wait = p.Period.Std() {
 		err := m.Check(ctx, p)
 		if ctx.Err() != nil {
 			return
@@ -119,7 +120,7 @@ func (m Monitor) watchHealth(ctx context.Context, p ebb.Probe, adopted bool) {
 
 func (m Monitor) watchLiveness(ctx context.Context, p ebb.Probe) error {
 	failures := 0
-	for wait := max(p.InitialDelay, p.Period).Std(); sleep(ctx, wait); wait = p.Period.Std() {
+	for wait := max(p.InitialDelay, p.Period).Std(); wakeup.Sleep(ctx, wait); wait = p.Period.Std() {
 		if err := m.Check(ctx, p); err == nil || ctx.Err() != nil {
 			failures = 0
 		} else if failures++; failures >= p.FailureThreshold {
@@ -127,14 +128,4 @@ func (m Monitor) watchLiveness(ctx context.Context, p ebb.Probe) error {
 		}
 	}
 	return nil
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
