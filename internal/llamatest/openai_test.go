@@ -66,7 +66,9 @@ func streamWords(t *testing.T, ai *openai.Client, words int) {
 	for ; stream.Next(); chunks++ {
 		whole.AddChunk(stream.Current())
 	}
-	if stream.Err() != nil || chunks < words || len(strings.Fields(whole.Choices[0].Message.Content)) != words {
+	if refusal, ok := errors.AsType[*openai.Error](stream.Err()); ok {
+		t.Errorf("got status %d: %s", refusal.StatusCode, refusal.Message)
+	} else if stream.Err() != nil || chunks < words || len(strings.Fields(whole.Choices[0].Message.Content)) != words {
 		t.Errorf("want %d words, got error %v after %d chunks of %+v", words, stream.Err(), chunks, whole.Choices)
 	}
 }

@@ -157,6 +157,24 @@ func TestRequestThatCrossesTheServersCloseIsSentAgain(t *testing.T) {
 	}
 }
 
+func TestServerThatClosesUnannouncedAfterAStreamOrACrashFailsNoRequest(t *testing.T) {
+	for name, reply := range map[string]string{
+		"events":    "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n",
+		"exception": "HTTP/1.1 500 Internal Server Error\r\nContent-Length: 2\r\n\r\nok",
+	} {
+		t.Run(name, func(t *testing.T) {
+			pool, _ := overTCP(t, nil, func(p peer) {
+				p.read()
+				p.say(reply)
+				_, _ = p.in.Peek(1) // the close is late, and meets the next request
+				reset(p)
+			})
+			wantOK(t, pool, "one")
+			wantOK(t, pool, "two")
+		})
+	}
+}
+
 func TestRequestThatTheServerReadIsNeverSentAgain(t *testing.T) {
 	for name, end := range map[string]func(peer){"closed": func(peer) {}, "reset": reset, "half a reply": func(p peer) { p.say("HTTP/1.1 2") }} {
 		t.Run(name, func(t *testing.T) {

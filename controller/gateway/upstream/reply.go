@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -135,4 +136,10 @@ func (r *Reply) readTrailer() error {
 }
 
 // Close ends the exchange. If the body has not been read to its end, that cancels the request.
-func (r *Reply) Close() { r.conn.finish(r.drained && !r.header.ConnectionClose()) }
+func (r *Reply) Close() { r.conn.finish(r.drained && !r.mayBeLast()) }
+
+// mayBeLast reports whether the server may close the connection after this reply. Some do without saying so: llama.cpp
+// after a stream of events, and uvicorn after an exception. A request that crossed the close could not be repeated.
+func (r *Reply) mayBeLast() bool {
+	return r.header.ConnectionClose() || r.Status == http.StatusInternalServerError || bytes.HasPrefix(r.ContentType(), []byte("text/event-stream"))
+}
