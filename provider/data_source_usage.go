@@ -3,10 +3,8 @@ package provider
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -43,7 +41,7 @@ func newUsageDataSource() datasource.DataSource {
 			"so an output of it changes at every plan; a `check` block suits it better.",
 		fields: attributes{
 			"project":         checkedString("Defaults to the provider's.", ebb.KindProject.CheckID),
-			"period":          checkedString("A year, month or day in UTC, such as `2027-01`. Defaults to all time.", checkPeriod),
+			"period":          checkedString("A year, month or day in UTC, such as `2027-01`. Defaults to all time.", ebb.CheckPeriod),
 			"replica_seconds": resultNumber("The sum over `records`."),
 			"cost":            resultNumber("The sum over `records`."),
 			"records": schema.ListNestedAttribute{
@@ -92,14 +90,4 @@ func newUsageDataSource() datasource.DataSource {
 		return nil
 	}
 	return d
-}
-
-// checkPeriod matters because the API matches days by their start: "2027-1" would mean October to December.
-func checkPeriod(period string) error {
-	for _, layout := range []string{"2006", "2006-01", time.DateOnly} {
-		if _, err := time.Parse(layout, period); err == nil {
-			return nil
-		}
-	}
-	return errors.New("must be a year, month or day, such as 2027, 2027-01 or 2027-01-31")
 }

@@ -74,7 +74,7 @@ func (in scope) locate(t resourceType, s *session) (one, collection, prefix ebb.
 	case t.under(ebb.KindProject) && project == "", t.under(ebb.KindLocation) && location == "":
 		return "", "", "", errNoDefault
 	case t.under(ebb.KindEndpoint): // the API lists these for a whole project
-		return "", ebb.KindProject.Name("", project) + "/" + ebb.Name(t.kind.Collection), ebb.Location(project, location) + "/", nil
+		return "", t.kind.In(ebb.KindProject.Name("", project)), ebb.Location(project, location) + "/", nil
 	case t.under(ebb.KindLocation):
 		parent = ebb.Location(project, location)
 	case t.under(ebb.KindProject):
@@ -87,7 +87,7 @@ func (in scope) locate(t resourceType, s *session) (one, collection, prefix ebb.
 	if name := stringAt(in.config, "name"); name != "" {
 		return prefix + ebb.Name(name), "", "", nil
 	}
-	return "", prefix[:len(prefix)-1], prefix, nil
+	return "", t.kind.In(parent), prefix, nil
 }
 
 // labelled reports whether a resource has the labels that the scope asks for.

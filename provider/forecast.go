@@ -105,7 +105,7 @@ func (f *forecast) project(ctx context.Context, c *client.Client, id string) (*p
 	if err != nil && ebb.CodeOf(err) != ebb.NotFound {
 		return nil, err
 	}
-	deployments, err := client.List[ebb.DeployedModel](ctx, c, ebb.KindProject.Name("", id)+"/deployedModels")
+	deployments, err := client.List[ebb.DeployedModel](ctx, c, ebb.KindDeployment.In(ebb.KindProject.Name("", id)))
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ type siblings struct{ byEndpoint sync.Map }
 
 func (s *siblings) of(ctx context.Context, c *client.Client, endpoint ebb.Name) []ebb.DeployedModel {
 	stored, _ := s.byEndpoint.LoadOrStore(endpoint, sync.OnceValue(func() []ebb.DeployedModel {
-		all, _ := client.List[ebb.DeployedModel](ctx, c, endpoint+"/deployedModels") // the deploy reports what matters
+		all, _ := client.List[ebb.DeployedModel](ctx, c, ebb.KindDeployment.In(endpoint)) // the deploy reports what matters
 		return all
 	}))
 	list, _ := stored.(func() []ebb.DeployedModel)
@@ -28,7 +28,7 @@ func (s *siblings) of(ctx context.Context, c *client.Client, endpoint ebb.Name) 
 func (r *deploymentResource) warnOfTwin(ctx context.Context, plan deploymentState, diags *diag.Diagnostics) {
 	wanted := plan.toAPI()
 	for _, d := range r.siblings.of(ctx, r.client, plan.Endpoint) {
-		if d.DisplayName != wanted.DisplayName || d.Model != wanted.Model || d.Machine() != wanted.Machine() || d.MaxClaim().Count == 0 {
+		if d.DisplayName != wanted.DisplayName || d.Model != wanted.Model || d.Machine() != wanted.Machine() || d.Ended() {
 			continue
 		}
 		if _, err := client.Get[ebb.DeployedModel](ctx, r.client, d.Name); err == nil { // this apply may have removed it since

@@ -34,7 +34,7 @@ type repository struct {
 
 func openHub(a ebb.Artifact, key ebb.Credential, hub Hub) (source, error) {
 	if key.Secret != "" {
-		if hub.Token = strings.TrimSpace(key.Value.Text()); hub.Token == "" || strings.ContainsFunc(hub.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		if hub.Token = strings.TrimSpace(key.Value.Text()); hub.Token == "" || !ebb.IsPrintable(hub.Token) {
 			return nil, hopeless("secret %s is not a Hugging Face token, which hf:// needs", key.Secret)
 		}
 	}

@@ -41,7 +41,7 @@ func choose(ctx context.Context, s *store.Store, variable, token string, holder 
 		return nil
 	}
 	token = strings.TrimSpace(strings.TrimPrefix(token, "\ufeff")) // as it may have come from a file
-	if len(token) < minChosenToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if len(token) < minChosenToken || !ebb.IsPrintable(token) {
 		return fmt.Errorf("%s must be at least %d ASCII characters, with no spaces. Make one with: openssl rand -hex 24", variable, minChosenToken)
 	}
 	record := Record(holder.Grants[0].Source, token, *holder)

@@ -225,12 +225,12 @@ func layCost(p *display.Page, d description) {
 func layReplicas(p *display.Page, live ebb.LiveDeployment) {
 	var rows [][]display.Span
 	for _, r := range live.Replicas {
-		phase := display.Faint.Of(r.Phase)
+		phase := display.Faint.Of(string(r.Phase))
 		switch {
-		case r.Phase == "ready":
-			phase = display.Good.Of(r.Phase)
-		case r.Phase == "unhealthy":
-			phase = display.Bad.Of(r.Phase)
+		case r.Phase == ebb.PhaseReady:
+			phase = display.Good.Of(string(r.Phase))
+		case r.Phase == ebb.PhaseUnhealthy:
+			phase = display.Bad.Of(string(r.Phase))
 		case r.Awaits != "":
 			phase = display.Busy.Of(stageOf(r).doing)
 		}

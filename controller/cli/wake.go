@@ -79,10 +79,10 @@ var stages = []stage{
 
 // stagesDone returns how many of the stages a replica has behind it, or -1 if it is not on its way to being ready.
 func stagesDone(r ebb.LiveReplica) int {
-	if r.Phase == "ready" {
+	if r.Phase == ebb.PhaseReady {
 		return len(stages)
 	}
-	return slices.IndexFunc(stages, func(s stage) bool { return string(s.wait) == r.Awaits })
+	return slices.IndexFunc(stages, func(s stage) bool { return s.wait == r.Awaits })
 }
 
 func stageOf(r ebb.LiveReplica) stage { return stages[min(max(stagesDone(r), 0), len(stages)-1)] }

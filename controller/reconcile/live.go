@@ -112,19 +112,19 @@ func (r *Reconciler) Live(d ebb.Deployment) ebb.LiveDeployment {
 
 func (g replicaGlimpse) at(now time.Time) ebb.LiveReplica {
 	s := g.status
-	live := ebb.LiveReplica{ID: g.id, Pool: g.pool, Model: g.model, Phase: string(s.Phase), Message: cmp.Or(s.Message, s.Leaving), CreateTime: g.created}
+	live := ebb.LiveReplica{ID: g.id, Pool: g.pool, Model: g.model, Phase: ebb.Phase(s.Phase), Message: cmp.Or(s.Message, s.Leaving), CreateTime: g.created}
 	switch {
 	case g.stage == ebb.Stopped:
-		live.Phase = "stopped"
+		live.Phase = ebb.PhaseStopped
 	case g.stage == ebb.Stopping || s.Phase == pool.Exited:
-		live.Phase = "stopping"
+		live.Phase = ebb.PhaseStopping
 	case s.Phase != pool.Starting:
 	case s.HostTime.IsZero():
-		live.Awaits, s.HostTime = "host", now
+		live.Awaits, s.HostTime = ebb.WaitHost, now
 	case s.ImageTime.IsZero():
-		live.Awaits, s.ImageTime = "image", now
+		live.Awaits, s.ImageTime = ebb.WaitImage, now
 	default:
-		live.Awaits, s.ReadyTime = "load", now
+		live.Awaits, s.ReadyTime = ebb.WaitLoad, now
 	}
 	live.Start = startTimes(g.created, s)
 	return live

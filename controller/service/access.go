@@ -61,7 +61,7 @@ func (s *Service) audit(ctx context.Context, tx *store.Tx, a act) error {
 		return nil
 	}
 	entry := ebb.AuditEntry{Time: s.now(), Caller: s.Caller(ctx).Name, Action: a.name, Target: a.target, Detail: a.detail}
-	if strings.HasPrefix(string(a.scope), "projects/") {
+	if a.scope.InProject() {
 		entry.Project = a.scope.Project()
 	}
 	return tx.AddAudit(entry)
@@ -145,7 +145,7 @@ func mayBorrow(caller *ebb.Caller, d ebb.Deployment, wanted ebb.Settings) error 
 	if wanted.Model != d.Model && !caller.Holds(ebb.RightDeploy, wanted.Model) {
 		return caller.Need(ebb.RightDeploy, wanted.Model)
 	}
-	if spec := wanted.AutoscalingSpec; spec != d.AutoscalingSpec && strings.HasPrefix(string(spec), "projects/") {
+	if spec := wanted.AutoscalingSpec; spec != d.AutoscalingSpec && spec.InProject() {
 		return caller.Need(ebb.RightView, spec)
 	}
 	return nil

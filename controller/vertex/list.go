@@ -60,7 +60,7 @@ func list[M proto.Message](request listRequest, orderBy string, read source[M]) 
 	}
 	token, err := base64.RawURLEncoding.DecodeString(request.GetPageToken())
 	offset, notNumber := strconv.ParseUint(cmp.Or(string(token), "0"), 10, 31)
-	if err != nil || !isPlain(string(token)) || (orderBy != "" && notNumber != nil) {
+	if err != nil || !ebb.IsPrintable(string(token)) || (orderBy != "" && notNumber != nil) {
 		return nil, "", ebb.Invalid("page_token", "is not the next_page_token of this list")
 	}
 	if request.GetPageSize() < 0 {

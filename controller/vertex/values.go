@@ -20,16 +20,11 @@ func parseName(kind *ebb.Kind, field, name string) (ebb.Name, error) {
 // parseModel takes a model's name, with or without "@" and a version's ID or alias.
 func parseModel(field, name string) (ebb.Name, error) {
 	base, version, versioned := strings.Cut(name, "@")
-	if versioned && (version == "" || !isPlain(version)) {
+	if versioned && (version == "" || !ebb.IsPrintable(version)) {
 		return "", ebb.Invalid(field, "%.140q is not a version's ID or alias", version)
 	}
 	_, err := parseName(ebb.KindModel, field, base)
 	return ebb.Name(name), err
-}
-
-// isPlain reports whether text could be part of a name.
-func isPlain(text string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
 }
 
 func required(field, value string) error {

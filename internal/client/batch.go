@@ -9,7 +9,7 @@ import (
 
 // SubmitJob creates a batch prediction job in a location.
 func (c *Client) SubmitJob(ctx context.Context, location ebb.Name, job ebb.BatchJob) (ebb.BatchJob, error) {
-	return Do[ebb.BatchJob](ctx, c, Call{Method: http.MethodPost, Path: location + "/" + ebb.Name(ebb.KindBatchJob.Collection), Body: job})
+	return Do[ebb.BatchJob](ctx, c, Call{Method: http.MethodPost, Path: ebb.KindBatchJob.In(location), Body: job})
 }
 
 // CancelJob starts stopping a job. It does nothing to one that has ended.

@@ -30,8 +30,7 @@ func List[T any](ctx context.Context, c *Client, collection ebb.Name) (items []T
 
 // Create is the call that creates a resource under parent. An endpoint's ID may be empty.
 func Create[T any](kind *ebb.Kind, parent ebb.Name, id string, resource T) Call {
-	collection := kind.Name(parent, "")
-	return Call{http.MethodPost, collection[:len(collection)-1], url.Values{"id": {id}}, resource}
+	return Call{http.MethodPost, kind.In(parent), url.Values{"id": {id}}, resource}
 }
 
 // Update is the call that replaces a resource's fields.
@@ -58,7 +57,7 @@ func (c *Client) ReleaseTrafficSplit(ctx context.Context, endpoint ebb.Name, own
 
 // Deploy starts a deploy, which the controller undoes if it has not succeeded within timeout. Zero is the default.
 func (c *Client) Deploy(ctx context.Context, endpoint ebb.Name, m ebb.DeployedModel, timeout time.Duration) (ebb.Operation, error) {
-	return Do[ebb.Operation](ctx, c, Call{http.MethodPost, endpoint + "/deployedModels", url.Values{"timeout": {timeout.String()}}, m})
+	return Do[ebb.Operation](ctx, c, Call{http.MethodPost, ebb.KindDeployment.In(endpoint), url.Values{"timeout": {timeout.String()}}, m})
 }
 
 // UpdateDeployment starts changing the fields that mask names.

@@ -60,7 +60,7 @@ func New(address, token string) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{address: address, token: strings.TrimSpace(token), http: retrying()}
-	if strings.ContainsFunc(c.token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if !ebb.IsPrintable(c.token) {
 		return nil, errors.New("the token holds a space or a special character; give just the contents of admin-token")
 	}
 	c.http.HTTPClient.Timeout = 2 * longPoll

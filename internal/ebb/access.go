@@ -115,11 +115,6 @@ func (g Grant) allows(right Right, name Name) bool {
 	}
 }
 
-func within(path, folder string) bool {
-	rest, found := strings.CutPrefix(path, folder)
-	return found && (rest == "" || rest[0] == '/')
-}
-
 // Covers reports whether g allows all that other does.
 func (g Grant) Covers(other Grant) bool {
 	rights := other.Role.rights()
@@ -183,7 +178,7 @@ func (c *Caller) Need(right Right, name Name) error {
 		return Errorf(PermissionDenied, "%s is read-only, as a plan is", c.Name)
 	}
 	needed := Grant{Role: right.least(), Project: AllProjects}
-	if strings.HasPrefix(string(name), "projects/") {
+	if name.InProject() {
 		needed.Project = name.Project()[:min(len(name.Project()), 80)]
 	}
 	return c.Refuse("this needs the role %s", needed)

@@ -32,8 +32,8 @@ func (a Aliases) Of(version Name) []string {
 // Merge gives aliases to a version, and takes them from any other. One that starts with "-" is removed instead.
 func (a Aliases) Merge(version Name, changes []string) error {
 	const field = "version_aliases"
-	if len(changes) > MaxAliases {
-		return Invalid(field, "has %d entries; the limit is %d", len(changes), MaxAliases)
+	if err := checkCount(len(changes), MaxAliases); err != nil {
+		return Invalid(field, "%v", err)
 	}
 	for _, change := range changes {
 		switch alias, remove := strings.CutPrefix(change, "-"); {

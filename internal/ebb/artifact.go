@@ -21,6 +21,8 @@ type ArtifactOptions struct {
 	PassThrough bool `json:"pass_through,omitempty"`
 }
 
+func (c Container) artifactOptions() ArtifactOptions { return *cmp.Or(c.Artifact, &ArtifactOptions{}) }
+
 // Scheme says where an artifact is kept.
 type Scheme string
 
@@ -48,7 +50,7 @@ func (a Artifact) Downloaded() bool { return a.Scheme != "" && a.Scheme != Schem
 
 // ArtifactIn returns the artifact of the replicas in a pool.
 func (r Runtime) ArtifactIn(pool string) (Artifact, error) {
-	options := cmp.Or(r.Container.Artifact, &ArtifactOptions{})
+	options := r.Container.artifactOptions()
 	return options.parse(cmp.Or(options.PoolURIs[pool], r.ArtifactURI))
 }
 
@@ -110,7 +112,7 @@ func (a Artifact) Excludes(file string) bool {
 
 func (r Runtime) validateArtifact() (v Violations) {
 	const field = "container.artifact"
-	options := cmp.Or(r.Container.Artifact, &ArtifactOptions{})
+	options := r.Container.artifactOptions()
 	check := func(at, uri string) {
 		if _, err := options.parse(uri); err != nil {
 			v.addGiven(at, field+".pass_through", "%v", err)

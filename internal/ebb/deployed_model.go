@@ -98,6 +98,9 @@ type StartTimes struct {
 // Total returns the time from asking for a replica to its being ready.
 func (s StartTimes) Total() time.Duration { return (s.Host + s.Image + s.Load).Std() }
 
+// Ended reports whether the deployment should have no replicas from now on.
+func (d DeployedModel) Ended() bool { return d.State == Undeploying || d.State == Expired }
+
 // Machine returns what each replica runs on.
 func (r Resources) Machine() Machine { return cmp.Or(r.MachineSpec, &MachineSpec{}).Machine() }
 
@@ -166,8 +169,7 @@ func (s Settings) validate() (v Violations) {
 }
 
 func validatePools(field string, pools []string) (v Violations) {
-	if len(pools) > MaxPools {
-		v.Add(field, "has %d entries; the limit is %d", len(pools), MaxPools)
+	if v.tooMany(field, len(pools), MaxPools) {
 		return v
 	}
 	for i, pool := range pools {

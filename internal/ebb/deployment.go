@@ -54,9 +54,6 @@ func (d Deployment) Wanted() Config {
 // Title returns the name that people know the deployment by.
 func (d Deployment) Title() string { return cmp.Or(d.DisplayName, d.Version.DisplayName) }
 
-// Ended reports whether the deployment should have no replicas from now on.
-func (d Deployment) Ended() bool { return d.State == Undeploying || d.State == Expired }
-
 // Proving reports whether the running change must show that a model version can start.
 func (d Deployment) Proving() bool {
 	return d.Change != nil && (d.State == Deploying || d.Change.Model != d.Model)

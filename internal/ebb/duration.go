@@ -54,3 +54,10 @@ func (d Duration) checkAtMost(limit time.Duration) error {
 	}
 	return nil
 }
+
+func checkDurationIfSet(d Duration, shortest, longest time.Duration) error {
+	if d != 0 && (d.Std() < shortest || d.Std() > longest) {
+		return fmt.Errorf("must be from %s to %s, not %s", Duration(shortest), Duration(longest), d)
+	}
+	return nil
+}

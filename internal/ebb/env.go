@@ -32,8 +32,8 @@ type Env []EnvVar
 var envName = newPattern(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func checkEnv(env []EnvVar) error {
-	if len(env) > MaxEnvVars {
-		return fmt.Errorf("has %d entries; the limit is %d", len(env), MaxEnvVars)
+	if err := checkCount(len(env), MaxEnvVars); err != nil {
+		return err
 	}
 	for _, e := range env {
 		switch {

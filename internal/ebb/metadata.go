@@ -1,7 +1,6 @@
 package ebb
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -39,8 +38,7 @@ func isLabelText(s string) bool { return utf8.RuneCountInString(s) <= 64 && labe
 func (m Metadata) validate() (v Violations) {
 	v.Check("display_name", checkLength(m.DisplayName, MaxDisplayName))
 	v.Check("description", checkLength(m.Description, MaxDescription))
-	if len(m.Labels) > MaxLabels {
-		v.Add("labels", "has %d entries; the limit is %d", len(m.Labels), MaxLabels)
+	if v.tooMany("labels", len(m.Labels), MaxLabels) {
 		return v
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.Labels)) {
@@ -50,18 +48,4 @@ func (m Metadata) validate() (v Violations) {
 		}
 	}
 	return v
-}
-
-func checkLength(s string, limit int) error {
-	if n := utf8.RuneCountInString(s); n > limit {
-		return fmt.Errorf("has %d characters; the limit is %d", n, limit)
-	}
-	return nil
-}
-
-func checkRange(n, low, high int) error {
-	if n < low || n > high {
-		return fmt.Errorf("must be from %d to %d, not %d", low, high, n)
-	}
-	return nil
 }

@@ -103,7 +103,7 @@ func (r Runtime) canonical() []byte {
 	c := &r.Container
 	c.MetricsRoute = cmp.Or(c.MetricsRoute, DefaultMetricsRoute)
 	c.TerminationGracePeriod = Duration(c.GracePeriod())
-	c.Port, c.Artifact, c.Secrets = c.ImagePort(), cmp.Or(c.Artifact, &ArtifactOptions{}), new(c.SecretUses())
+	c.Port, c.Artifact, c.Secrets = c.ImagePort(), new(c.artifactOptions()), new(c.SecretUses())
 	data, _ := json.Marshal(r) // strings and numbers always encode
 	return data
 }
@@ -195,8 +195,7 @@ func checkRoute(route string) error {
 		return nil
 	}
 	_, err := url.ParseRequestURI(route)
-	unsafe := strings.ContainsFunc(route, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' })
-	if err != nil || unsafe || route[0] != '/' {
+	if err != nil || !IsPrintable(route) || strings.Contains(route, "#") || route[0] != '/' {
 		return fmt.Errorf(`%.80q is not a URL path: start it with "/", and percent-encode spaces and other special characters`, route)
 	}
 	return nil

@@ -32,6 +32,9 @@ func (n Name) Parent() Name {
 	return Name(strings.Join(parts[:max(len(parts)-2, 0)], "/"))
 }
 
+// InProject reports whether the name is a project's, or lies in one.
+func (n Name) InProject() bool { return strings.HasPrefix(string(n), KindProject.Collection+"/") }
+
 // Project returns the ID of the project that the name lies in.
 func (n Name) Project() string { return n.segment(1) }
 
@@ -108,6 +111,9 @@ func (k *Kind) Name(parent Name, id string) Name {
 	return Name(strings.TrimPrefix(string(parent)+"/"+k.Collection+"/"+id, "/"))
 }
 
+// In returns the name of the kind's collection under parent, such as "projects/p/secrets".
+func (k *Kind) In(parent Name) Name { return Name(strings.TrimSuffix(string(k.Name(parent, "")), "/")) }
+
 // Pattern returns the form of the kind's names, such as "projects/{project}".
 func (k *Kind) Pattern() string {
 	var parent Name
@@ -144,4 +150,9 @@ func (k *Kind) Check(n Name) error {
 		rest = rest.Parent()
 	}
 	return nil
+}
+
+func within(path, folder string) bool {
+	rest, found := strings.CutPrefix(path, folder)
+	return found && (rest == "" || rest[0] == '/')
 }

@@ -31,16 +31,6 @@ const (
 	VerbDelete Verb = "DELETE"
 )
 
-// Wait is one of the three waits of a new replica.
-type Wait string
-
-// The waits, in their order.
-const (
-	WaitHost  Wait = "host"
-	WaitImage Wait = "image"
-	WaitLoad  Wait = "load"
-)
-
 // Finish records the result.
 func (o *Operation) Finish(now time.Time, cause *Error) {
 	o.Done, o.Error, o.UpdateTime = true, cause, now

@@ -128,11 +128,23 @@ type LiveReplica struct {
 	ID    string `json:"id"`
 	Pool  string `json:"pool"`
 	Model Name   `json:"model"`
-	Phase string `json:"phase" enum:"starting,ready,unhealthy,stopping,stopped"`
+	Phase Phase  `json:"phase" enum:"starting,ready,unhealthy,stopping,stopped"`
 	// Awaits is which of its three waits a starting replica is in.
-	Awaits     string     `json:"awaits,omitempty" enum:"host,image,load"`
+	Awaits     Wait       `json:"awaits,omitempty" enum:"host,image,load"`
 	Message    string     `json:"message,omitempty"` // why it is not ready, or why its host is going away
 	CreateTime time.Time  `json:"create_time"`
 	Start      StartTimes `json:"start"` // so far, while it starts
 	InFlight   int        `json:"in_flight"`
 }
+
+// Phase is what a LiveReplica is doing.
+type Phase string
+
+// The phases of a replica.
+const (
+	PhaseStarting  Phase = "starting"
+	PhaseReady     Phase = "ready"
+	PhaseUnhealthy Phase = "unhealthy"
+	PhaseStopping  Phase = "stopping"
+	PhaseStopped   Phase = "stopped"
+)

@@ -1,6 +1,7 @@
 package ebb
 
 import (
+	"fmt"
 	"regexp"
 	"sync"
 )
@@ -16,3 +17,25 @@ func newPattern(expr string) pattern {
 func (p pattern) MatchString(s string) bool { return p().MatchString(s) }
 
 func (p pattern) FindStringSubmatch(s string) []string { return p().FindStringSubmatch(s) }
+
+// form is a pattern, with what to tell someone whose value does not match it.
+type form struct {
+	pattern pattern
+	what    string
+}
+
+func newForm(pattern, what string) form { return form{newPattern(`^(` + pattern + `)$`), what} }
+
+func (f form) check(value string) error {
+	if !f.pattern.MatchString(value) {
+		return fmt.Errorf("%.200q is not %s", value, f.what)
+	}
+	return nil
+}
+
+func (f form) checkIfSet(value string) error {
+	if value == "" {
+		return nil
+	}
+	return f.check(value)
+}

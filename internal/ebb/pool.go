@@ -2,6 +2,7 @@ package ebb
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"slices"
 )
@@ -87,6 +88,13 @@ func (p Pool) HourlyPrice(m Machine) float64 {
 
 var gpuSelector = newPattern(`^([0-9]{1,3}|GPU-[A-Za-z0-9-]{1,64})$`)
 
+func checkGPUSelector(gpu string) error {
+	if !gpuSelector.MatchString(gpu) {
+		return fmt.Errorf(`%.80q is neither an index such as "0" nor a UUID as nvidia-smi -L prints it`, gpu)
+	}
+	return nil
+}
+
 // Validate checks everything but the form of the name.
 func (p Pool) Validate() (v Violations) {
 	given := []bool{p.Local != nil, p.Hosts != nil, p.ComputeEngine != nil, p.Kubernetes != nil}
@@ -120,9 +128,7 @@ func (p Pool) Validate() (v Violations) {
 	}
 	if local := p.Local; local != nil {
 		for i, gpu := range local.GPUs {
-			if !gpuSelector.MatchString(gpu) {
-				v.Add(indexed("local.gpus", i), `%.80q is neither an index such as "0" nor a UUID as nvidia-smi -L prints it`, gpu)
-			}
+			v.Check(indexed("local.gpus", i), checkGPUSelector(gpu))
 		}
 		if local.AcceleratorType != "" {
 			v.Check("local.accelerator_type", checkAcceleratorName(local.AcceleratorType))

@@ -1,7 +1,6 @@
 package ebb
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -97,28 +96,6 @@ const (
 	cloudPrefix = `(https://(www|compute)\.googleapis\.com/compute/(v1|beta)/)?projects/` + cloudProject + `/`
 )
 
-// form is a pattern, with what to tell someone whose value does not match it.
-type form struct {
-	pattern pattern
-	what    string
-}
-
-func newForm(pattern, what string) form { return form{newPattern(`^(` + pattern + `)$`), what} }
-
-func (f form) check(value string) error {
-	if !f.pattern.MatchString(value) {
-		return fmt.Errorf("%.200q is not %s", value, f.what)
-	}
-	return nil
-}
-
-func (f form) checkIfSet(value string) error {
-	if value == "" {
-		return nil
-	}
-	return f.check(value)
-}
-
 var (
 	projectForm  = newForm(cloudProject, "the ID of a Google Cloud project")
 	zoneForm     = newForm(`[a-z]{1,30}-[a-z]{1,20}[0-9]{1,3}-[a-z][a-z0-9]{0,5}`, "a zone such as us-central1-a")
@@ -168,9 +145,7 @@ func (p ComputeEnginePool) validateSource() (v Violations) {
 	if p.DiskSizeGB != 0 {
 		v.Check("disk_size_gb", checkRange(p.DiskSizeGB, minBootDiskGB, maxBootDiskGB))
 	}
-	if len(p.NetworkTags) > maxNetworkTags {
-		v.Add("network_tags", "has %d entries; the limit is %d", len(p.NetworkTags), maxNetworkTags)
-	}
+	v.Check("network_tags", checkCount(len(p.NetworkTags), maxNetworkTags))
 	for i, tag := range p.NetworkTags {
 		v.Check(indexed("network_tags", i), tagForm.check(tag))
 	}
@@ -207,8 +182,7 @@ func (p ComputeEnginePool) checkRegion(v *Violations, field, path string) {
 }
 
 func (p ComputeEnginePool) validateLabels() (v Violations) {
-	if len(p.Labels) > maxVMLabels {
-		v.Add("labels", "has %d entries; the limit is %d", len(p.Labels), maxVMLabels)
+	if v.tooMany("labels", len(p.Labels), maxVMLabels) {
 		return v
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.Labels)) {
@@ -243,11 +217,4 @@ func (p ComputeEnginePool) validateTerms() (v Violations) {
 		v.addGiven("replace_before", "max_run_duration", "must be positive and at most half of max_run_duration (%s), not %s", Duration(half), p.ReplaceBefore)
 	}
 	return v
-}
-
-func checkDurationIfSet(d Duration, shortest, longest time.Duration) error {
-	if d != 0 && (d.Std() < shortest || d.Std() > longest) {
-		return fmt.Errorf("must be from %s to %s, not %s", Duration(shortest), Duration(longest), d)
-	}
-	return nil
 }

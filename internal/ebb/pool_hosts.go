@@ -95,9 +95,7 @@ type GPURequest struct {
 
 // Validate checks everything but that the host has the GPU.
 func (r GPURequest) Validate() (v Violations) {
-	if !gpuSelector.MatchString(r.GPU) {
-		v.Add("gpu", `%.80q is neither an index such as "0" nor a UUID as nvidia-smi -L prints it`, r.GPU)
-	}
+	v.Check("gpu", checkGPUSelector(r.GPU))
 	if len(r.Reason) > maxReason || strings.ContainsFunc(r.Reason, unicode.IsControl) {
 		v.Add("reason", "must be one line of at most %d bytes", maxReason)
 	}

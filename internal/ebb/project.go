@@ -72,7 +72,7 @@ func (a Allowance) CheckRuntime(r Runtime) error {
 	if r.Container.Image == "" {
 		return errors.New("a model with no image runs a command on a host, so only an admin of all projects may register or change it")
 	}
-	options := cmp.Or(r.Container.Artifact, &ArtifactOptions{})
+	options := r.Container.artifactOptions()
 	for _, uri := range append(slices.Sorted(maps.Values(options.PoolURIs)), r.ArtifactURI) {
 		// A malformed one is refused by Validate. With a secret, a download brings its own credentials.
 		artifact, _ := options.parse(uri)
@@ -88,7 +88,7 @@ func (a Allowance) CheckRuntime(r Runtime) error {
 
 // ReachesHost reports whether it runs a command on a host, or reads its disk.
 func (r Runtime) ReachesHost() bool {
-	options := cmp.Or(r.Container.Artifact, &ArtifactOptions{})
+	options := r.Container.artifactOptions()
 	onDisk := func(uri string) bool { return strings.HasPrefix(uri, string(LocalDisk)) && !options.PassThrough }
 	return r.Container.Image == "" || slices.ContainsFunc(append(slices.Collect(maps.Values(options.PoolURIs)), r.ArtifactURI), onDisk)
 }

@@ -33,24 +33,6 @@ func (q Quota) Validate() (v Violations) {
 	return v
 }
 
-// checkTable checks a map of amounts whose keys have several spellings.
-func checkTable[N int | float64](table map[string]N, spell func(string) string, checkKey func(string) error) error {
-	seen := map[string]bool{}
-	for _, key := range slices.Sorted(maps.Keys(table)) {
-		if err := checkKey(key); err != nil {
-			return err
-		}
-		if table[key] < 0 {
-			return fmt.Errorf("%s must not be negative", key)
-		}
-		if seen[spell(key)] {
-			return fmt.Errorf("%s is listed twice", spell(key))
-		}
-		seen[spell(key)] = true
-	}
-	return nil
-}
-
 // lookupTable finds a key however the table spells it.
 func lookupTable[N int | float64](table map[string]N, spell func(string) string, key string) (N, bool) {
 	for written, amount := range table {
@@ -161,7 +143,7 @@ func (q Quota) Use(held []Claim) (uses []QuotaUse) {
 
 // MaxClaim returns what the deployment would hold at its maximum.
 func (d DeployedModel) MaxClaim() Claim {
-	if d.State == Expired || d.State == Undeploying {
+	if d.Ended() {
 		return Claim{}
 	}
 	return Claim{d.Machine(), d.Preemptible(), d.Scaling.Max()}

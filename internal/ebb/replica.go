@@ -41,3 +41,13 @@ type ReplicaLog struct {
 	Replica string   `json:"replica"`
 	Lines   []string `json:"lines"`
 }
+
+// Wait is one of the three waits of a new replica.
+type Wait string
+
+// The waits, in their order.
+const (
+	WaitHost  Wait = "host"
+	WaitImage Wait = "image"
+	WaitLoad  Wait = "load"
+)

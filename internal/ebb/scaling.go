@@ -130,8 +130,7 @@ func (s Scaling) Validate() (v Violations) {
 	}
 	v = append(v, s.validateSchedules()...)
 
-	if len(s.Metrics) > MaxMetrics {
-		v.Add("metrics", "has %d entries; the limit is %d", len(s.Metrics), MaxMetrics)
+	if v.tooMany("metrics", len(s.Metrics), MaxMetrics) {
 		return v
 	}
 	seen := map[string]bool{}

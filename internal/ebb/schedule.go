@@ -101,8 +101,7 @@ func loadZone(name string) (*time.Location, error) {
 }
 
 func (s Scaling) validateSchedules() (v Violations) {
-	if len(s.Schedules) > MaxSchedules {
-		v.Add("schedules", "has %d entries; the limit is %d", len(s.Schedules), MaxSchedules)
+	if v.tooMany("schedules", len(s.Schedules), MaxSchedules) {
 		return v
 	}
 	for i, schedule := range s.Schedules {

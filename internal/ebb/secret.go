@@ -201,7 +201,7 @@ func (c Container) expandsAnyOf(env Env) string {
 
 // downloadSchemes returns the services from which some pool downloads the artifact.
 func (r Runtime) downloadSchemes() (schemes []Scheme) {
-	for _, pool := range append(slices.Collect(maps.Keys(cmp.Or(r.Container.Artifact, &ArtifactOptions{}).PoolURIs)), "") {
+	for _, pool := range append(slices.Collect(maps.Keys(r.Container.artifactOptions().PoolURIs)), "") {
 		if a, err := r.ArtifactIn(pool); err == nil && a.Downloaded() {
 			schemes = append(schemes, a.Scheme)
 		}

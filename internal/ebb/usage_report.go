@@ -2,6 +2,7 @@ package ebb
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -40,10 +41,7 @@ func (q UsageQuery) Validate() (v Violations) {
 	if q.Under != "" && !slices.ContainsFunc([]*Kind{KindProject, KindEndpoint, KindDeployment, KindBatchJob}, isUnder) {
 		v.Add("under", "%.200q is not the full name of a project, an endpoint, a deployed model or a batch job", q.Under)
 	}
-	_, err := time.Parse(time.DateOnly[:min(len(q.Period), len(time.DateOnly))], q.Period)
-	if err != nil || !slices.Contains([]int{0, len("2006"), len("2006-01"), len(time.DateOnly)}, len(q.Period)) {
-		v.Add("period", "%.40q is not a year, month or day such as 2027, 2027-01 or 2027-01-31", q.Period)
-	}
+	v.Check("period", CheckPeriod(q.Period))
 	if len(q.By) > maxUsageKeys {
 		v.Add("by", "has %d keys; the limit is %d", len(q.By), maxUsageKeys)
 		return v
@@ -54,6 +52,16 @@ func (q UsageQuery) Validate() (v Violations) {
 		}
 	}
 	return v
+}
+
+// CheckPeriod takes a year, a month, a day or nothing. Days are matched by their start, so "2027-1" would mean October to December.
+func CheckPeriod(period string) error {
+	for _, layout := range []string{"", "2006", "2006-01", time.DateOnly} {
+		if _, err := time.Parse(layout, period); err == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("%.40q is not a year, month or day such as 2027, 2027-01 or 2027-01-31", period)
 }
 
 // UsageReport is usage added up by some keys.
@@ -86,7 +94,7 @@ func (s *UsageSum) add(u Usage) {
 
 // Covers reports whether usage is of something under the query's name.
 func (q UsageQuery) Covers(u Usage) bool {
-	return q.Under == "" || u.Deployment == q.Under || strings.HasPrefix(string(u.Deployment), string(q.Under+"/"))
+	return q.Under == "" || within(string(u.Deployment), string(q.Under))
 }
 
 // Report adds usage up. The query must be valid.
