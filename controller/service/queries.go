@@ -58,6 +58,9 @@ func (s *Service) Logs(ctx context.Context, deployment ebb.Name, lines int) (ebb
 // Usage returns a project's running time on the days that start with period, such as "2027-01". Replicas that
 // still run count up to now.
 func (s *Service) Usage(ctx context.Context, project ebb.Name, period string) (ebb.Page[ebb.Usage], error) {
+	if err := ebb.CheckPeriod(period); err != nil {
+		return ebb.Page[ebb.Usage]{}, ebb.Invalid("period", "%v", err)
+	}
 	return s.usage(ctx, project, ebb.UsagePrefix(project.ID())+ebb.Name(period))
 }
 
