@@ -96,7 +96,7 @@ func mayChange(caller *ebb.Caller, m ebb.Model) error {
 // addVersion stores what m runs as its latest version. The caller stores m.
 func addVersion(tx *store.Tx, caller *ebb.Caller, m *ebb.Model, notes ebb.VersionNotes, aliases []string) error {
 	mayRun := allowed(tx, caller, m.Name, func(a ebb.Allowance) error { return a.CheckRuntime(m.Runtime) })
-	if err := cmp.Or(mayRun, m.Container.SecretUses().CheckProject(m.Name.Project())); err != nil {
+	if err := cmp.Or(mayRun, m.Container.SecretUses().CheckProject(m.Name.Project()), readsAdminsSecrets(tx, m.Container)); err != nil {
 		return err
 	}
 	last, _, err := store.VersionCounters.Find(tx, m.Name)

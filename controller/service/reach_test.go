@@ -3,6 +3,7 @@ package service_test
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/looptest"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/pooltest"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/secret"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -91,6 +93,39 @@ func TestDeployerDeploysAnAdminsProcessButCannotChangeIt(t *testing.T) {
 		expect(t, "describing it", err, "")
 		_, err = w.UpdateModel(deployer, version.Base(), image(""), check)
 		expect(t, "replacing it", err, "may change what it runs")
+	})
+}
+
+func TestOnlyAnAdminsSecretReachesAProcessWhicheverComesFirst(t *testing.T) {
+	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+		const name ebb.Name = "projects/ml/secrets/preload"
+		admin, deployer, write, value := t.Context(), as(t, ebb.RoleDeployer, "ml"), service.Options{}, ebb.Secret{Value: "/tmp/steer.so"}
+		w.Vault = secret.Vault{Store: w.Store, KeyFile: secret.KeyFile(filepath.Join(t.TempDir(), "key"))}
+		process := ebb.Model{Runtime: ebb.Runtime{Container: pooltest.Container("serves")}}
+		process.Container.Secrets = &ebb.SecretUses{Env: map[string]ebb.Name{"PRELOAD": name}}
+		container := process
+		container.Container.Image = "server:1"
+
+		m := looptest.Must(w.CreateModel(admin, looptest.Here, "m", process, write))(w)
+		_, err := w.CreateSecret(deployer, name.Parent(), name.ID(), value, write)
+		expect(t, "creating it", err, "runs on a host")
+		looptest.Must(w.CreateSecret(admin, name.Parent(), name.ID(), value, write))(w)
+		d := w.Succeed(w.Submit(ebb.DeployedModel{Settings: ebb.Settings{Model: m.VersionName}}))
+		looptest.Must(w.DeleteModel(deployer, m.Name, write))(w)
+		_, err = w.UpdateSecret(deployer, name, value, write)
+		expect(t, "changing it under a deployment", err, "runs on a host")
+
+		w.Succeed(looptest.Must(w.Undeploy(deployer, d, write))(w))
+		looptest.Must(w.UpdateSecret(deployer, name, value, write))(w)
+		looptest.Must(w.UpdateSecret(admin, name, ebb.Secret{Metadata: ebb.Metadata{DisplayName: "Preload"}}, write))(w)
+		_, err = w.CreateModel(admin, looptest.Here, "m", process, write)
+		rigtest.Contains(t, fmt.Sprint(err), `secret "preload"`, "set the value again")
+		looptest.Must(w.CreateModel(admin, looptest.Here, "m", container, write))(w)
+		_, err = w.UpdateModel(admin, m.Name, process, write)
+		rigtest.Contains(t, fmt.Sprint(err), "set the value again")
+
+		looptest.Must(w.UpdateSecret(admin, name, value, write))(w)
+		looptest.Must(w.UpdateModel(admin, m.Name, process, write))(w)
 	})
 }
 

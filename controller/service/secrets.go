@@ -22,7 +22,7 @@ func (s *Service) CreateSecret(ctx context.Context, project ebb.Name, id string,
 		if created.Name, err = newName(ebb.KindSecret, project, id, broken); err != nil {
 			return created, err
 		}
-		if err := s.setValue(tx, &created, given); err != nil {
+		if err := s.setValue(tx, s.Caller(ctx), &created, given); err != nil {
 			return created, err
 		}
 		return created, store.Secrets.Create(tx, created.Name, created)
@@ -38,16 +38,21 @@ func (s *Service) UpdateSecret(ctx context.Context, name ebb.Name, given ebb.Sec
 			if err := given.Validate().Err(); err != nil || given.Value == "" {
 				return err
 			}
-			return s.setValue(tx, old, given)
+			return s.setValue(tx, s.Caller(ctx), old, given)
 		})
 	})
 }
 
-func (s *Service) setValue(tx *store.Tx, stored *ebb.Secret, given ebb.Secret) error {
+func (s *Service) setValue(tx *store.Tx, caller *ebb.Caller, stored *ebb.Secret, given ebb.Secret) error {
 	if strings.TrimSpace(given.Value.Text()) == "" {
 		return ebb.Invalid("value", "holds only white space")
 	}
 	stored.ValueVersion, stored.ValueTime = given.ValueVersion, stored.UpdateTime
+	if stored.ContainersOnly = !caller.Holds(ebb.RightAdminister, ""); stored.ContainersOnly {
+		if err := feedsNoProcess(tx, caller, stored.Name); err != nil {
+			return err
+		}
+	}
 	return s.Vault.Put(tx, stored.Name, given.Value)
 }
 
@@ -65,14 +70,7 @@ func (s *Service) writeSecret(
 			return ebb.Secret{}, err
 		}
 	}
-	return changeCapacity(ctx, s, a, opt, func(tx *store.Tx) (ebb.Secret, error) {
-		if caller := s.Caller(ctx); value != "" && !caller.Holds(ebb.RightAdminister, "") {
-			if err := feedsNoProcess(tx, caller, a.target); err != nil {
-				return ebb.Secret{}, err
-			}
-		}
-		return fn(tx)
-	})
+	return changeCapacity(ctx, s, a, opt, fn)
 }
 
 // feedsNoProcess refuses a secret that a process on a host reads, as its value could steer that process.
@@ -88,6 +86,23 @@ func feedsNoProcess(tx *store.Tx, caller *ebb.Caller, name ebb.Name) error {
 		}
 	}
 	return cmp.Or(err, listErr)
+}
+
+// readsAdminsSecrets is the same rule for a secret that comes before its model. Anyone who may deploy could otherwise
+// delete the model, set the value, and wait for the admin's next apply.
+func readsAdminsSecrets(tx *store.Tx, c ebb.Container) error {
+	if c.Image != "" {
+		return nil
+	}
+	for _, name := range c.SecretUses().Names() {
+		if stored, _, err := store.Secrets.Find(tx, name); err != nil {
+			return err
+		} else if stored.ContainersOnly {
+			return ebb.Errorf(ebb.FailedPrecondition, "a model with no image runs on a host, and the value of secret %q, which could steer it, "+
+				"was not set by an admin of all projects. As one, set the value again first.", name.ID())
+		}
+	}
+	return nil
 }
 
 // DeleteSecret deletes a secret. The deployments that use it keep its value, so they carry on; no other can get it.

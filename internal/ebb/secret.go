@@ -31,6 +31,8 @@ type Secret struct {
 	// ValueVersion is the caller's own number for the value, by which it can tell that someone else has set another.
 	ValueVersion int       `json:"value_version,omitempty"`
 	ValueTime    time.Time `json:"value_time,omitzero" readOnly:"true"` // when the value was last set
+	// ContainersOnly says that whoever set the value was not an admin of all projects, so no process on a host may read it.
+	ContainersOnly bool `json:"containers_only,omitempty" readOnly:"true"`
 	Times
 }
 
