@@ -71,7 +71,19 @@ func (j *job) advance(ctx, working context.Context) error {
 	}
 	deployed := err == nil
 	cause := j.run.Cause
-	if failure := j.persevere(ctx, j.publishRest); failure != nil {
+	failure := j.persevere(ctx, j.publishRest)
+	if deployed {
+		if _, err := j.await(ctx, undeploy.Name); err != nil {
+			return err
+		}
+	}
+	if failure != nil && errors.Is(failure, errSpoolLost) {
+		if err := j.goBack(ctx); err != nil {
+			return err
+		}
+		return j.advance(ctx, working)
+	}
+	if failure != nil {
 		if cause != nil && cause.Message != failure.Message {
 			failure.Message = cause.Message + "; then " + failure.Message
 		}
@@ -79,12 +91,28 @@ func (j *job) advance(ctx, working context.Context) error {
 	} else if err := os.RemoveAll(j.dir); err != nil {
 		return err
 	}
-	if deployed {
-		if _, err := j.await(ctx, undeploy.Name); err != nil {
+	return j.end(ctx, cause)
+}
+
+// goBack is for a job that has let go of its replicas, and whose last results are on another machine. Unless it was
+// cancelled or had failed, it gets replicas again, to predict those rows once more.
+func (j *job) goBack(ctx context.Context) error {
+	j.forgetUnpublished()
+	err := j.Service.Store.Write(ctx, func(tx *store.Tx) error {
+		if j.run.Cause != nil {
+			return j.write(tx)
+		}
+		_, err := j.Service.DeployBatchJob(ctx, tx, j.spec.BatchWork, &j.run)
+		if refusal, ok := errors.AsType[*ebb.Error](err); ok && !errors.Is(err, store.ErrUnavailable) {
+			j.run.Cause = ebb.Errorf(refusal.Code, "%v, and cannot predict them again: %v", errSpoolLost, refusal)
+		} else if err != nil {
 			return err
 		}
-	}
-	return j.end(ctx, cause)
+		j.run.Stopped = j.run.Cause != nil
+		return j.write(tx)
+	})
+	j.Service.Reconciler.DeploymentChanged(j.run.Deployment) // after a failure too, as only the answer may have been lost
+	return err
 }
 
 // persevere repeats a step from the last checkpoint until it works, fails for good, or keeps failing with no progress.

@@ -342,6 +342,39 @@ func TestControllersThatTakeTurnsLoseAndDoubleNoRow(t *testing.T) {
 	})
 }
 
+func TestTakeoverDuringTheLastUploadLosesNoRow(t *testing.T) {
+	for want, meanwhile := range map[ebb.JobState]func(*world, ebb.BatchJob){
+		ebb.JobSucceeded: func(*world, ebb.BatchJob) {},
+		ebb.JobCancelled: func(w *world, job ebb.BatchJob) {
+			rigtest.Must(w.CancelBatchJob(w.t.Context(), job.Name, service.Options{}))(w.t)
+		},
+		ebb.JobFailed: func(w *world, job ebb.BatchJob) {
+			rigtest.Must(w.DeleteModel(w.t.Context(), job.Model.Base(), service.Options{}))(w.t)
+		},
+	} {
+		t.Run(string(want), func(t *testing.T) {
+			run(t, func(t *testing.T, w *world) {
+				name, spool := w.submit(w.counting(3)), filepath.Join(w.dir, "spool")
+				w.Pass(time.Second)
+				rigtest.Must(0, os.RemoveAll(spool))(t)
+				w.file("spool", "not a folder, so the upload is tried again and again")
+				w.Pass(looptest.StartTime + 10*time.Second)
+				equal(t, []int{int(w.status(name).Stats.Successful), len(w.Fake.Places())}, []int{3, 0})
+				w.restart(func() { // on another machine
+					rigtest.Must(0, os.Remove(spool))(t)
+					meanwhile(w, w.status(name))
+				})
+				job, done := w.finish(name, want), 0
+				if want == ebb.JobSucceeded {
+					done = 3
+				}
+				equal(t, output(t, job, "predictions"), echoed(done))
+				equal(t, job.Stats, ebb.CompletionStats{Successful: int64(done), Incomplete: int64(3 - done)})
+			})
+		})
+	}
+}
+
 func TestInputThatChangesFailsTheJob(t *testing.T) {
 	for name, during := range map[string]func(*world, func()){
 		"while the controller is down": (*world).restart,

@@ -45,15 +45,20 @@ func (j *job) resumeOutput(ctx context.Context) (*output, error) {
 	if !errors.Is(err, errSpoolLost) {
 		return out, err
 	}
-	was, back := j.spec.Stats, j.run.Published
-	back.Incomplete = was.Successful + was.Failed + was.Incomplete - back.Successful - back.Failed
-	j.Log.Warn("a batch job predicts again the rows whose results this controller lacks", "rows", back.Incomplete-was.Incomplete)
-	j.spec.Stats, j.spec.PartialFailures = back, j.spec.PartialFailures[:min(back.Failed, int64(len(j.spec.PartialFailures)))]
-	j.run.Predictions, j.run.Errors = ebb.Part{Published: j.run.Predictions.Published}, ebb.Part{Published: j.run.Errors.Published}
+	j.forgetUnpublished()
 	if err := j.save(ctx); err != nil {
 		return nil, err
 	}
 	return j.openOutput()
+}
+
+// forgetUnpublished counts as incomplete the rows that are in no output file yet.
+func (j *job) forgetUnpublished() {
+	was, back := j.spec.Stats, j.run.Published
+	back.Incomplete = was.Successful + was.Failed + was.Incomplete - back.Successful - back.Failed
+	j.Log.Warn("a batch job goes back to its last output files, as this controller lacks the results since", "rows", back.Incomplete-was.Incomplete)
+	j.spec.Stats, j.spec.PartialFailures = back, j.spec.PartialFailures[:min(back.Failed, int64(len(j.spec.PartialFailures)))]
+	j.run.Predictions, j.run.Errors = ebb.Part{Published: j.run.Predictions.Published}, ebb.Part{Published: j.run.Errors.Published}
 }
 
 func (j *job) openOutput() (*output, error) {

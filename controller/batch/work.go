@@ -43,14 +43,14 @@ func (j *job) work(ctx context.Context) error {
 
 // start waits for the first replica.
 func (j *job) start(ctx context.Context) error {
-	if !j.spec.StartTime.IsZero() {
-		return nil
-	}
 	op, err := j.await(ctx, j.run.Deploy)
-	if err != nil {
-		return err
-	} else if op.Error != nil {
+	switch started := !j.spec.StartTime.IsZero(); {
+	case op.Error != nil:
 		return op.Error
+	case started && ebb.CodeOf(err) == ebb.NotFound: // the job has outlasted the operation's record
+		return nil
+	case started || err != nil:
+		return err
 	}
 	j.spec.State, j.spec.StartTime = ebb.JobRunning, j.Service.Now().UTC()
 	return j.save(ctx)

@@ -28,8 +28,8 @@ func (s *Service) CreateBatchJob(ctx context.Context, parent ebb.Name, job ebb.B
 		if err := store.Endpoints.Create(tx, job.Name, endpoint); err != nil {
 			return job, err
 		}
-		launch := Launch{Timeout: job.StartTimeout}
-		d, op, err := s.deploy(tx, s.Caller(ctx), ebb.KindDeployment.Name(job.Name, launch.id()), job.Deployment(), launch)
+		run := ebb.BatchRun{Job: job.Name}
+		d, err := s.DeployBatchJob(ctx, tx, job.BatchWork, &run)
 		if err != nil {
 			return job, err
 		}
@@ -38,13 +38,23 @@ func (s *Service) CreateBatchJob(ctx context.Context, parent ebb.Name, job ebb.B
 		}
 		deployment = d.Name
 		job.BatchStatus = ebb.BatchStatus{State: ebb.JobPending, OutputDirectory: job.Output.Directory(d.Version.DisplayName, job.CreateTime)}
-		run := ebb.BatchRun{Job: job.Name, Deployment: d.Name, Deploy: op.Name}
-		return job, cmp.Or(tx.AnnounceJob(job), store.BatchRuns.Put(tx, job.Name, run), store.Operations.Put(tx, op.Name, op))
+		return job, cmp.Or(tx.AnnounceJob(job), store.BatchRuns.Put(tx, job.Name, run))
 	})
 	if err == nil && deployment != "" && !opt.ValidateOnly {
 		s.Reconciler.DeploymentChanged(deployment)
 	}
 	return reply, err
+}
+
+// DeployBatchJob records a deployment for a run. The caller stores the run, and then tells the reconciler.
+func (s *Service) DeployBatchJob(ctx context.Context, tx *store.Tx, work ebb.BatchWork, run *ebb.BatchRun) (ebb.Deployment, error) {
+	launch := Launch{Timeout: work.StartTimeout}
+	d, op, err := s.deploy(tx, s.Caller(ctx), ebb.KindDeployment.Name(run.Job, launch.id()), work.Deployment(), launch)
+	if err != nil {
+		return d, err
+	}
+	run.Deployment, run.Deploy = d.Name, op.Name
+	return d, store.Operations.Put(tx, op.Name, op)
 }
 
 // UpdateBatchJob replaces what describes a job. What it does cannot change.
