@@ -2,12 +2,14 @@ package controller
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
@@ -56,7 +58,7 @@ func RunGateway(ctx context.Context, cfg GatewayConfig) error {
 	}
 	defer port.Close()
 	name := fmt.Sprintf("%s:%d", hostName(), port.Addr().(*net.TCPAddr).Port)
-	f, err := newFront(store.Gateway{Name: name, Version: cfg.Version}, auth.NewFollower(cfg.KeyTrust), cfg.Log)
+	f, err := newFront(store.Gateway{Name: name, Socket: socketID(port.Addr()), Version: cfg.Version}, auth.NewFollower(cfg.KeyTrust), cfg.Log)
 	if err != nil {
 		return err
 	}
@@ -83,6 +85,14 @@ func RunGateway(ctx context.Context, cfg GatewayConfig) error {
 	err = errors.Join(err, <-followed)
 	f.leave(context.WithoutCancel(ctx), controllers...)
 	return err
+}
+
+// socketID is the same for two listeners only if they cannot be open at once. Machines and containers may share a host
+// name and an address, but not a running kernel's network namespace. Outside Linux there is only the address to go by.
+func socketID(address net.Addr) string {
+	kernel, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/net")
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(kernel, namespace, address)))
 }
 
 // leave tells one of the controllers that this gateway serves nothing more.

@@ -143,10 +143,12 @@ func (w *world) newStation() *station {
 }
 
 // join starts a gateway, and returns once it has its routes.
-func (w *world) join(name string) *station {
+func (w *world) join(name string) *station { return w.joinAt(name, "") }
+
+func (w *world) joinAt(name, socket string) *station {
 	s, ready := w.newStation(), make(chan struct{})
 	s.follower = &relay.Follower{
-		Gateway: s.Gateway, Dialer: rigtest.Must(relay.NewDialer())(w.t), Self: store.Gateway{Name: name, Boot: rand.Text()},
+		Gateway: s.Gateway, Dialer: rigtest.Must(relay.NewDialer())(w.t), Self: store.Gateway{Name: name, Socket: socket, Boot: rand.Text()},
 		Keys: auth.NewFollower(time.Hour), Ready: sync.OnceFunc(func() { close(ready) }), Log: quiet,
 	}
 	ctx, cancel := context.WithCancel(w.t.Context())

@@ -239,8 +239,10 @@ func (h *Hub) tick() (gone []*member, others bool) {
 			h.shareAll()
 			h.announce()
 		}
-		// Two cannot listen at one address, so a later run of the same gateway shows that this one has ended.
-		restarted := slices.ContainsFunc(h.members, func(other *member) bool { return other.Name == m.Name && other.live() })
+		// Two cannot listen on one socket, so a later run of the same gateway shows that this one has ended.
+		restarted := slices.ContainsFunc(h.members, func(other *member) bool {
+			return other.Name == m.Name && other.Socket == m.Socket && other.live()
+		})
 		if restarted || time.Since(m.heard) > h.cfg.Timeout {
 			gone = append(gone, m)
 		}

@@ -157,6 +157,11 @@ func TestDrainWaitsForEveryGateway(t *testing.T) {
 			time.AfterFunc(20*time.Second, func() { far.cut.Store(false) })
 			within(t, "the drain took", drain(w), 20*time.Second, 21*time.Second)
 		},
+		"whose name one on another socket has too": func(t *testing.T, w *world, far *station) {
+			w.joinAt("far", "elsewhere")
+			far.cut.Store(true)
+			within(t, "the drain took", drain(w), timeout-time.Second, timeout+time.Second)
+		},
 		"but not one that has left": func(t *testing.T, w *world, far *station) {
 			far.kill()
 			if err := far.follower.Leave(t.Context(), far.leader()); err != nil {

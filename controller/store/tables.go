@@ -45,7 +45,9 @@ type Receipt struct {
 
 // Gateway is one run of a process that may hold routes, kept under its Boot.
 type Gateway struct {
-	Name    string `json:"name"` // no two that run at once share it
+	Name string `json:"name"`
+	// Socket tells apart lone gateways of one name. No two that run at once share both.
+	Socket  string `json:"socket,omitempty"`
 	Boot    string `json:"boot"` // differs for each start
 	Version string `json:"version,omitempty"`
 	Standby bool   `json:"standby,omitempty"` // it is a controller
