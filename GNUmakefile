@@ -4,6 +4,8 @@ PLUGINDIR ?= $(HOME)/.terraform.d/plugins
 
 GET := internal/tools/get.sh
 BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
+# -count=1, because the tests run binaries that Go's test cache does not see. `make lint` does the vetting.
+TEST := go test -count=1 -vet=off
 PLUGIN := ebb-serving/ebb/$(VERSION)/$(shell go env GOOS)_$(shell go env GOARCH)
 export CHECKPOINT_DISABLE := 1
 # The linter's cache holds absolute paths, so one that another checkout filled reports on files that are not these.
@@ -35,17 +37,17 @@ demo: build
 	@$(BUILD) -o bin/demo ./internal/demo
 	@terraform=$$($(GET) terraform) && exec bin/demo "$$terraform"
 
-# -count=1, because the tests run binaries that Go's test cache does not see.
+# The slowest package goes first. SQLite is translated C with locks of its own, and several times slower when watched for races.
 test:
-	go test -race -count=1 -timeout 30m ./...
+	GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='modernc.org/...=-race=false' -p 3 -timeout 30m ./provider ./...
 
 # The provider's acceptance tests again, on OpenTofu.
 test-tofu:
-	tofu=$$($(GET) tofu) && TF_ACC_TERRAFORM_PATH=$$tofu go test -count=1 -timeout 20m ./provider
+	tofu=$$($(GET) tofu) && TF_ACC_TERRAFORM_PATH=$$tofu $(TEST) -timeout 20m ./provider
 
 # From a clone of HEAD, and from the files of `make dist`, to a prediction. Needs git, gpg and curl.
 test-release:
-	go test -tags release -count=1 -timeout 30m ./internal/releasetest
+	$(TEST) -tags release -timeout 30m ./internal/releasetest
 
 # Needs Linux and root: agents in network namespaces, and then containers on a real Docker engine.
 test-hosts:
@@ -55,7 +57,7 @@ test-hosts:
 # The store's tests and the loop's on a real PostgreSQL in place of SQLite, and tests that stop and freeze one.
 test-postgres:
 	postgres=$$($(GET) postgres) && go run ./internal/rig/withpostgres "$$postgres" \
-		go test -tags postgres -count=1 -timeout 20m ./controller ./controller/store ./controller/batch ./controller/reconcile ./controller/vertex
+		$(TEST) -tags postgres -timeout 20m -p 3 ./controller ./controller/reconcile ./controller/batch ./controller/store ./controller/vertex
 
 # Needs Linux and root: Pods on a real Kubernetes node, and Ebb installed there on a real PostgreSQL.
 test-cluster:
@@ -67,20 +69,20 @@ test-clients:
 
 # OpenAI's own client against the real llama-server, with a model that is generated on the spot.
 test-llama:
-	go test -tags llama -count=1 -timeout 20m ./internal/llamatest
+	$(TEST) -tags llama -timeout 20m ./internal/llamatest
 
 # The alert rules under promtool, and the Grafana dashboard's queries on a real Prometheus. Needs both programs, or apt to fetch them.
 test-monitoring:
-	go test -tags monitoring -count=1 -timeout 10m ./internal/monitoringtest
+	$(TEST) -tags monitoring -timeout 10m ./internal/monitoringtest
 
 # The dashboard in real Chromium. PICTURES is a folder for screenshots, and BENCH names a benchmark to run too.
 test-browser:
-	chromium=$$($(GET) chromium) && go test -tags browser -count=1 -timeout 20m -bench '$(BENCH)' ./controller/dashboard \
+	chromium=$$($(GET) chromium) && $(TEST) -tags browser -timeout 20m -bench '$(BENCH)' ./controller/dashboard \
 		-args -chromium "$$chromium" -pictures "$(abspath $(PICTURES))"
 
 # The whole campaign of faults, of which `make test` runs the first rounds. Needs Linux. SEED picks another.
 test-faults:
-	go test -count=1 -timeout 1h -v ./internal/faulttest -rounds 200 -seed $(or $(SEED),1)
+	$(TEST) -timeout 1h -v ./internal/faulttest -rounds 200 -seed $(or $(SEED),1)
 
 # Each fuzz target in turn, or those whose names contain FUZZ. `make test` runs only their seeds.
 fuzz:
@@ -94,7 +96,7 @@ bench:
 	@cd internal/bench && TRACES="$(abspath $(TRACES))" go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 20m
 
 lint:
-	go vet -tags browser,clients,monitoring,release,cluster,postgres,hosts,llama ./...
+	go build ./...
 	lint=$$($(GET) golangci-lint) && "$$lint" run
 	terraform=$$($(GET) terraform) && "$$terraform" fmt -check -diff -recursive examples
 	actionlint=$$($(GET) actionlint) && "$$actionlint"

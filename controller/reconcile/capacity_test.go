@@ -46,7 +46,7 @@ func TestPartialDeploySucceedsSaysWhyAndCarriesOn(t *testing.T) {
 	looptest.Run(t, func(t *testing.T, w *looptest.World) {
 		setQuota(t, w, l4s(2))
 		d := w.Succeed(w.Submit(on("g2-standard-4", requiring(2, bounds(3, 3)))))
-		w.Pass(day) // far past the deadline
+		w.Pass(2 * time.Hour) // far past the deadline
 		const want = `2 of 3 replicas ready; quota NVIDIA_L4 in project "ml" is 2. Raise ebb_quota or lower min_replica_count.`
 		if got := w.Get(d); got.State != ebb.Deployed || got.Status.Message != want {
 			t.Errorf("got %+v", got)

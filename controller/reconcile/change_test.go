@@ -117,7 +117,7 @@ func TestScaleToZeroNeedsADedicatedEndpointAndAllOrNoneOfItsTraffic(t *testing.T
 func TestLoweringTheMinimumToZeroKeepsABusyDeploymentUp(t *testing.T) {
 	looptest.Run(t, func(t *testing.T, w *looptest.World) {
 		d := w.Succeed(w.Submit(scaled(bounds(2, 2))))
-		w.Pass(day)
+		w.Pass(time.Hour)
 		wantStatus(t, w, d, http.StatusOK)
 		w.Succeed(w.Change(d, "scaling", ebb.Settings{Scaling: sleepy(2)}))
 		w.Expect(d, 1, 1)

@@ -57,7 +57,7 @@ cd "$root"
 # Modules and Terraform can be fetched only out here.
 terraform=$(internal/tools/get.sh terraform-only)
 go list -deps . ./controller/cmd/ebb ./examples/... >/dev/null
-go test -c -tags clients -ldflags='-s -w' -o "$lab/tests" ./controller/vertex
+go test -c -vet=off -tags clients -ldflags='-s -w' -o "$lab/tests" ./controller/vertex
 
 env -i PATH="$PATH" HOME="$lab" TMPDIR="$lab" TF_ACC_TERRAFORM_PATH="$terraform" \
   GOPROXY=off GOCACHE="$(go env GOCACHE)" GOMODCACHE="$(go env GOMODCACHE)" GOFLAGS=-buildvcs=false \

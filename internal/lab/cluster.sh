@@ -31,7 +31,7 @@ build() {
   apiserver=$(internal/tools/get.sh kube-apiserver)
   PATH=$(dirname "$apiserver"):$PATH
   go list -deps . ./controller/cmd/ebb ./examples/... >/dev/null
-  go test -c -tags cluster -ldflags='-s -w' -o "$lab/tests" ./$package
+  go test -c -vet=off -tags cluster -ldflags='-s -w' -o "$lab/tests" ./$package
   CGO_ENABLED=0 go build -ldflags='-s -w' -o "$lab/server" ./controller/pool/local/docker/testdata/server
 }
 

@@ -27,7 +27,7 @@ build() {
   cd "$root"
   internal/tools/get.sh terraform >/dev/null
   go list -deps . ./controller/cmd/ebb ./examples/... >/dev/null
-  go test -c -tags hosts -ldflags='-s -w' -o "$lab/tests" ./$package
+  go test -c -vet=off -tags hosts -ldflags='-s -w' -o "$lab/tests" ./$package
   CGO_ENABLED=0 go build -ldflags='-s -w' -o "$lab/server" ./$package/testdata/server
 }
 

@@ -38,7 +38,7 @@ cd "$root"
 # Modules and Terraform can be fetched only out here.
 internal/tools/get.sh terraform >/dev/null
 go list -deps . ./controller/cmd/ebb ./examples/... >/dev/null
-go test -c -tags hosts -ldflags='-s -w' -o "$lab/tests" ./internal/lab
+go test -c -vet=off -tags hosts -ldflags='-s -w' -o "$lab/tests" ./internal/lab
 
 TMPDIR=$lab unshare --net --mount --pid --fork --mount-proc --kill-child "$root/internal/lab/hosts.sh" --inside "$lab/tests" "$@" &
 # The first process of a namespace ignores gentler signals.
