@@ -50,7 +50,7 @@ func (r *deploymentResource) ModifyPlan(ctx context.Context, req resource.Modify
 			fmt.Sprintf("%s has expired, but this change replaces it, which starts a new deployment.", state.ID))
 	case state.State == ebb.Expired:
 		resp.Diagnostics.AddWarning("Deployment has expired",
-			fmt.Sprintf("%s %s, and serves nothing. Apply with -replace to run it again, set recreate_on_expiry, or remove it.", state.ID, state.StatusMessage))
+			fmt.Sprintf("%s %s. It serves nothing. Apply with -replace to run it again, set recreate_on_expiry, or remove it.", state.ID, state.StatusMessage))
 	case replace:
 		resp.Diagnostics.AddWarning("A serving deployment will be replaced", fmt.Sprintf(
 			"%s is replaced because %s changes, or is unknown until apply. "+

@@ -41,6 +41,18 @@ func shortTokenCommand() *cobra.Command {
 	var wanted ebb.TokenRequest
 	cmd := &cobra.Command{Use: "token", Short: "Print a short-lived token that is no stronger than your own", Args: cobra.NoArgs}
 	newSession(cmd, func(ctx context.Context, s *session, _ []string) error {
+		if wanted.Endpoint != "" && ebb.KindEndpoint.Check(wanted.Endpoint) != nil {
+			if wanted.Project != ebb.AllProjects {
+				s.project = wanted.Project
+			}
+			c, err := s.catalogue(ctx)
+			if err != nil {
+				return err
+			}
+			if wanted.Endpoint, err = c.endpoint(string(wanted.Endpoint)); err != nil {
+				return err
+			}
+		}
 		token, err := client.Do[ebb.Token](ctx, s.api, client.Call{Method: http.MethodPost, Path: "tokens", Body: wanted})
 		if err == nil {
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), token.Token)
@@ -50,7 +62,7 @@ func shortTokenCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar((*string)(&wanted.Role), "role", "", "admin, deployer, viewer, invoker or gateway (default your own)")
 	flags.StringVar(&wanted.Project, "project", "", `where the role holds, or "*" for all (default as for your own)`)
-	flags.StringVar((*string)(&wanted.Endpoint), "endpoint", "", "the full name of the one endpoint that it may call")
+	flags.StringVar((*string)(&wanted.Endpoint), "endpoint", "", "the one endpoint that it may call")
 	flags.DurationVar((*time.Duration)(&wanted.TTL), "ttl", ebb.DefaultTokenTTL, "how long it lasts; at most 24h")
 	return cmd
 }

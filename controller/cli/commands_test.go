@@ -29,6 +29,9 @@ func TestExitCodesSayWhatWentWrong(t *testing.T) {
 	rigtest.Contains(t, s.run(3, "explain", "cha"), "Did you mean chat?")
 	s.run(3, "wake", string(chat.Parent())+"/deployedModels/1")
 	s.run(3, "describe", "chat", "--project", "other")
+	s.run(3, "token", "--endpoint", "chat", "--project", "other")
+	invoker := s.with("EBB_ADDRESS="+s.Address, "EBB_TOKEN="+s.run(0, "token", "--endpoint", "chat"))
+	rigtest.Contains(t, invoker.run(0, "whoami"), "invoker of "+string(chat.Parent()))
 	s.with("EBB_ADDRESS="+s.Address, "EBB_TOKEN=ebb_wrong").run(4, "status")
 	rigtest.Contains(t, s.with("HOME="+t.TempDir()).run(4, "status"), "set EBB_ADDRESS and EBB_TOKEN")
 

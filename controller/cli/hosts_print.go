@@ -11,6 +11,10 @@ import (
 )
 
 func layHosts(p *display.Page, hosts []ebb.Host) {
+	if len(hosts) == 0 {
+		p.Line(display.Plain.Of("There are no hosts. `ebb hosts token` adds one, and `ebb hosts show local` shows the controller's own machine."))
+		return
+	}
 	tones := map[ebb.HostState]display.Tone{ebb.HostOnline: display.Good, ebb.HostSilent: display.Warn, ebb.HostLost: display.Bad}
 	var rows [][]display.Span
 	for _, h := range hosts {

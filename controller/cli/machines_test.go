@@ -16,6 +16,7 @@ import (
 func TestHostsAndGatewaysAreListedAndAHostsLogIsFollowed(t *testing.T) {
 	s := newShell(t, "--advertise-url", "https://"+rigtest.FreeAddress(t))
 	rigtest.Contains(t, s.run(0, "gateways"), "serves every prediction itself")
+	rigtest.Contains(t, s.run(0, "hosts"), "There are no hosts")
 	gateway := rigtest.StartGateway(t, s.Controller)
 	s.await([]string{"gateways"}, `gateway +reporting`)
 

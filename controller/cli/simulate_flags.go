@@ -55,7 +55,8 @@ func (f *simulateFlags) define(cmd *cobra.Command) {
 	flags.DurationVar(&f.warmup, "warmup", 10*time.Minute, "the time at the start that is not scored")
 	flags.DurationVar(&f.duration, "duration", 0, "how long the trace lasts, or how much of the recording's end to take (default all)")
 	flags.DurationVar(&f.maxWait, "max-wait", ebb.DefaultMaxWait, "a longer wait is a miss")
-	flags.Float64SliceVar(&f.budgets, "miss-budget", nil, "demand: the share of requests that may miss; several are compared (default 0.01)")
+	flags.Float64SliceVar(&f.budgets, "miss-budget", nil, "demand: the `share` of requests that may miss; several are compared")
+	flags.Lookup("miss-budget").DefValue = fmt.Sprint(ebb.DefaultMissBudget) // pflag would print the empty list
 	flags.Float64Var(&f.target, "target", ebb.DefaultUtilisation, "vertex: the percentage of slots to keep in use")
 	flags.DurationVar(&f.tick, "scale-tick", scaling.DefaultTick, "vertex: how often the signals are read")
 	flags.DurationVar(&f.window, "scale-window", scaling.DefaultWindow, "vertex: how long a high count holds off scale-down")

@@ -87,6 +87,11 @@ func TestSimulateSaysWhatItsFiguresRestOn(t *testing.T) {
 	}
 }
 
+func TestSimulateHelpGivesOneDefaultBudget(t *testing.T) {
+	help := rigtest.Must(runSimulate("--help"))(t)
+	rigtest.Contains(t, help, "several are compared (default 0.01)\n")
+}
+
 func TestSimulateNamesTheFlagThatIsWrong(t *testing.T) {
 	for flags, want := range map[string]string{
 		"--policy=hpa":                       `--policy must be vertex or demand, not "hpa"`,
