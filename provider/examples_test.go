@@ -87,11 +87,16 @@ func TestPartialDeploymentWarnsAndItsCheckPassesOnceItIsWhole(t *testing.T) {
 
 func TestPostconditionFailsTheApplyAndTheDeploymentServes(t *testing.T) {
 	w := start(t)
-	output, err := w.example("partial-postcondition").Command(t.Context(), "apply", "-auto-approve").CombinedOutput()
+	tf := w.example("partial-postcondition")
+	output, err := tf.Command(t.Context(), "apply", "-auto-approve").CombinedOutput()
 	if err == nil || !says("Not at full strength: 2 of 3 replicas ready").Match(output) {
 		t.Errorf("got %v: %s", err, output)
 	}
 	w.identifiesFrench()
+
+	w.apply(tf, "-var", "pool_size=3", "-target=ebb_pool.small")
+	w.AwaitReplicas(w.only().Name, 3)
+	w.planIsEmpty(tf, "-var", "pool_size=3")
 }
 
 func TestPlanWarnsWhenMaximaExceedTheQuota(t *testing.T) {

@@ -1,5 +1,8 @@
 # A partial deployment, with a postcondition that stops the apply before anything that depends on it.
 # The deployment is not tainted: it serves, and keeps trying for its third replica.
+# Until it has that, every plan fails too, so make room with a targeted apply:
+#
+#   terraform apply -var pool_size=3 -target=ebb_pool.small
 
 terraform {
   required_providers {
