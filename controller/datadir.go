@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 )
 
 // DataDir is the folder that holds an agent's state or a controller's, but for what is in PostgreSQL.
@@ -74,9 +74,6 @@ func (d DataDir) ResetAdminToken(ctx context.Context, databaseURL string) error 
 	if err := errors.Join(auth.ResetAdminToken(ctx, s, d.TokenFile()), s.Close()); err != nil {
 		return err
 	}
-	select {
-	case <-time.After(2 * auth.RefreshPeriod):
-	case <-ctx.Done():
-	}
+	wakeup.Sleep(ctx, 2*auth.RefreshPeriod)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -43,10 +44,7 @@ func (c *controller) elect(running, exiting context.Context) error {
 			c.cfg.Log.Error("cannot lead", "error", err)
 			pause = failurePause
 		}
-		select {
-		case <-time.After(pause):
-		case <-exiting.Done():
-		}
+		wakeup.Sleep(exiting, pause)
 	}
 	return nil
 }

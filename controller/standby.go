@@ -9,6 +9,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -107,10 +108,8 @@ func (c *controller) follow(ctx context.Context) {
 		if refusals == 8 && err != nil {
 			c.cfg.Log.Error("cannot follow the leader", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !wakeup.Sleep(ctx, electionPeriod) {
 			return
-		case <-time.After(electionPeriod):
 		}
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/signals"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/vertex"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -125,14 +126,9 @@ func (t *term) close() {
 }
 
 func prune(ctx context.Context, svc *service.Service, log *slog.Logger) {
-	for tick := time.Tick(prunePeriod); ; {
+	for range wakeup.Every(ctx, prunePeriod) {
 		if err := svc.Prune(ctx); err != nil && ctx.Err() == nil {
 			log.Error("cannot prune old operations", "error", err)
-		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
 		}
 	}
 }

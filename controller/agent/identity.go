@@ -12,12 +12,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/google/renameio/v2"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pki"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -137,9 +137,7 @@ func join(ctx context.Context, cfg Config, controller string, token pki.Token) (
 		if !warned {
 			cfg.Log.Warn("cannot reach the controller yet; will keep trying", "controller", controller, "error", err)
 		}
-		select {
-		case <-time.After(maxRetryPause):
-		case <-ctx.Done():
+		if !wakeup.Sleep(ctx, maxRetryPause) {
 			return id, err
 		}
 	}

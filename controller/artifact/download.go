@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -188,10 +189,7 @@ func (f file) isIn(dir string) bool {
 // retry rides out a hiccup. An outage is left to the caller, whose next try takes up where this one stopped.
 func retry(ctx context.Context, try func() error) (err error) {
 	for _, wait := range []time.Duration{0, 0, time.Second, 4 * time.Second} {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
+		wakeup.Sleep(ctx, wait)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

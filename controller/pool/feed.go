@@ -4,13 +4,15 @@ import (
 	"context"
 	"iter"
 	"sync"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 )
 
 // Feed holds one replica's status for a Pool, and implements Watch. The zero value is ready for use.
 type Feed struct {
 	mu      sync.Mutex
 	status  Status
-	changed chan struct{} // closed at the next change; nil while nobody waits
+	changed wakeup.Bell
 }
 
 // Status returns the current status.
@@ -29,9 +31,8 @@ func (f *Feed) Update(change func(*Status)) {
 		return
 	}
 	change(&f.status)
-	if f.status != before && f.changed != nil {
-		close(f.changed)
-		f.changed = nil
+	if f.status != before {
+		f.changed.Ring()
 	}
 }
 
@@ -43,7 +44,8 @@ func (f *Feed) Watch(ctx context.Context) iter.Seq[Status] {
 			return
 		}
 		for {
-			status, changed := f.subscribe()
+			changed := f.changed.Next()
+			status := f.Status()
 			if !yield(status) || status.Phase == Exited {
 				return
 			}
@@ -54,13 +56,4 @@ func (f *Feed) Watch(ctx context.Context) iter.Seq[Status] {
 			}
 		}
 	}
-}
-
-func (f *Feed) subscribe() (Status, <-chan struct{}) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.changed == nil {
-		f.changed = make(chan struct{})
-	}
-	return f.status, f.changed
 }

@@ -2,9 +2,9 @@ package reconcile
 
 import (
 	"context"
-	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -49,9 +49,7 @@ func (r *Reconciler) awaitConsent(orphans []ebb.Stray) (may bool) {
 	}
 	for retry(r.ctx, r.cfg.Log, "report orphans", ask) && !may {
 		orphans = nil // they are reported now
-		select {
-		case <-time.After(retryPeriod):
-		case <-r.ctx.Done():
+		if !wakeup.Sleep(r.ctx, retryPeriod) {
 			return false
 		}
 	}

@@ -195,9 +195,7 @@ func retry(ctx context.Context, log *slog.Logger, step string, fn func() error) 
 			return err == nil
 		}
 		log.Error("will try again", "step", step, "error", err)
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !wakeup.Sleep(ctx, wait) {
 			return false
 		}
 	}

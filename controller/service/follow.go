@@ -14,6 +14,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/follow"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -48,9 +49,7 @@ func (s *Service) FollowLogs(ctx context.Context, deployment ebb.Name, q LogQuer
 		if err != nil || q.Cursor == "" || len(batch.Items) > 0 || batch.Failure != nil {
 			return batch, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-waiting.Done():
+		if !wakeup.Sleep(waiting, pause) {
 			return batch, nil
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 )
 
 const (
@@ -104,10 +106,7 @@ func (d *Doors) Dial(ctx context.Context, host, replica string) (net.Conn, error
 		case !closed || time.Now().After(giveUp):
 			return nil, fmt.Errorf("host %q: %w", host, err)
 		}
-		select {
-		case <-time.After(redialPause):
-		case <-ctx.Done():
-		}
+		wakeup.Sleep(ctx, redialPause)
 	}
 }
 

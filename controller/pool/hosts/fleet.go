@@ -20,6 +20,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pki"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -52,7 +53,7 @@ type Fleet struct {
 	hosts    map[string]*host
 	replicas map[string]*replica
 	follower func([]wire.Door) // nil until FollowDoors
-	changed  chan struct{}     // closed and replaced when a host comes online or is forgotten
+	changed  wakeup.Bell       // rung when a host comes online or is forgotten
 }
 
 // Open takes over the hosts and replicas that an earlier Fleet left in cfg.Records, as that one last saw them.
@@ -61,7 +62,7 @@ func Open(cfg Config) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Fleet{cfg: cfg, hosts: map[string]*host{}, replicas: map[string]*replica{}, changed: make(chan struct{})}
+	f := &Fleet{cfg: cfg, hosts: map[string]*host{}, replicas: map[string]*replica{}}
 	f.authority, err = openAuthority(cfg.Records, advertised.Hostname(), cmp.Or(cfg.CertificateLifetime, pki.DefaultLifetime))
 	if err != nil {
 		return nil, fmt.Errorf("open the hosts' certificate authority: %w", err)
@@ -128,9 +129,7 @@ func (f *Fleet) Hosts() (all []ebb.Host) {
 // AwaitHost returns once the host is online, or with ebb.NotFound once it is forgotten.
 func (f *Fleet) AwaitHost(ctx context.Context, name string) error {
 	for {
-		f.mu.Lock()
-		changed := f.changed
-		f.mu.Unlock()
+		changed := f.changed.Next()
 		if h, err := f.Host(name); err != nil || h.State == ebb.HostOnline {
 			return err
 		}
@@ -203,12 +202,6 @@ func (f *Fleet) change(name string, fn func(*host) error) error {
 		return err
 	}
 	return f.save(h)
-}
-
-// announce wakes AwaitHost. It needs f.mu.
-func (f *Fleet) announce() {
-	close(f.changed)
-	f.changed = make(chan struct{})
 }
 
 func (f *Fleet) capacityChanged() {

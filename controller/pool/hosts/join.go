@@ -171,7 +171,7 @@ func (f *Fleet) report(r *http.Request, report wire.Report) (welcome wire.Welcom
 	h.absorb(report)
 	if fresh {
 		h.failing = false
-		f.announce()
+		f.changed.Ring()
 	}
 	welcome.Period = h.period()
 	f.mu.Unlock()

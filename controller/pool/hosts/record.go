@@ -135,7 +135,7 @@ func (f *Fleet) save(h *host) error {
 		defer f.mu.Unlock()
 		delete(f.hosts, h.Name)
 		h.stop()
-		f.announce()
+		f.changed.Ring()
 	case !bytes.Equal(data, h.saved):
 		h.saved = nil // a write that fails may have worked
 		if err := f.cfg.Records.Put(f.ctx, hostPrefix+now.Name, data); err != nil {

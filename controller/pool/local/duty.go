@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gpu"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 )
 
 const (
@@ -30,13 +31,8 @@ type dutyMeter struct {
 
 // follow reads the GPUs until ctx ends.
 func (m *dutyMeter) follow(ctx context.Context, driver gpu.Driver, uuids []string) {
-	for tick := time.Tick(dutyPoll); ; {
+	for range wakeup.Every(ctx, dutyPoll) {
 		m.add(meanUtilisation(driver, uuids))
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
 	}
 }
 

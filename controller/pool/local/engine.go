@@ -19,6 +19,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/docker"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 )
 
 const (
@@ -95,16 +96,11 @@ func (e *engine) close() {
 
 // sweepOrphans removes this Host's containers that belong to no replica, until the Host closes.
 func (h *Host) sweepOrphans() {
-	for tick := time.Tick(orphanPeriod); ; {
+	for range wakeup.Every(h.ctx, orphanPeriod) {
 		if h.engine.used.Load() {
 			if err := h.removeOrphans(); err != nil && h.ctx.Err() == nil {
 				h.cfg.Log.Warn("cannot look for orphaned containers", "error", err)
 			}
-		}
-		select {
-		case <-tick:
-		case <-h.ctx.Done():
-			return
 		}
 	}
 }

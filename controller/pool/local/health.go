@@ -12,6 +12,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gpu"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/supervisor"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -108,16 +109,11 @@ func (h *Host) condemn(uuid, reason string) {
 
 // watchGPU asks the driver about a GPU, busy or idle, until the Host closes.
 func (h *Host) watchGPU(uuid string) {
-	for tick := time.Tick(healthPoll); ; {
+	for range wakeup.Every(h.ctx, healthPoll) {
 		if _, err := h.gpus.Driver.Utilisation(uuid); errors.Is(err, gpu.ErrBroken) {
 			h.mu.Lock()
 			h.condemn(uuid, err.Error())
 			h.mu.Unlock()
-		}
-		select {
-		case <-tick:
-		case <-h.ctx.Done():
-			return
 		}
 	}
 }
