@@ -10,6 +10,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/storage"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -40,7 +41,7 @@ func (j *job) drive(ctx, working context.Context) {
 			j.Log.Info("batch job ended", "state", j.spec.State, "successful", j.spec.Stats.Successful, "failed", j.spec.Stats.Failed)
 			return
 		}
-		if j.complain(ctx, "cannot advance a batch job", err); !pause(ctx, time.Second) {
+		if j.complain(ctx, "cannot advance a batch job", err); !wakeup.Sleep(ctx, time.Second) {
 			return
 		}
 	}
@@ -138,7 +139,7 @@ func (j *job) persevere(ctx context.Context, step func(context.Context) error) *
 			return ebb.Errorf(ebb.Unavailable, "%v", err)
 		}
 		j.Log.Warn("a batch job will go on from its last checkpoint", "error", err)
-		pause(ctx, time.Second<<failures)
+		wakeup.Sleep(ctx, time.Second<<failures)
 	}
 }
 

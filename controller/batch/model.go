@@ -15,6 +15,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/batch/rows"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -120,7 +121,7 @@ func (m *model) try(ctx context.Context, batch []*result, attempt int) (*ebb.Err
 		return failure, nil
 	}
 	// The slots are held meanwhile, so that other rows do not spend their attempts on the same outage.
-	pause(ctx, time.Second<<(attempt-1))
+	wakeup.Sleep(ctx, time.Second<<(attempt-1))
 	return failure, m.awaitReplica(ctx)
 }
 
@@ -150,7 +151,7 @@ func (m *model) send(ctx context.Context, batch []*result) (*reply, error) {
 
 // awaitReplica returns once a replica is ready.
 func (m *model) awaitReplica(ctx context.Context) error {
-	for deadline := time.Now().Add(m.patience); ; pause(ctx, readyPoll) {
+	for deadline := time.Now().Add(m.patience); ; wakeup.Sleep(ctx, readyPoll) {
 		d, err := m.service.GetDeployment(ctx, m.deployment)
 		if err != nil || d.Status.AvailableReplicaCount > 0 {
 			return err

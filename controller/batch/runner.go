@@ -16,6 +16,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/service"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -43,7 +44,7 @@ func (r Runner) Run(ctx context.Context) {
 		states, err := store.View(ctx, r.Service.Store, unfinished)
 		if err != nil {
 			r.complain(ctx, "cannot list batch jobs", err)
-			pause(ctx, time.Second)
+			wakeup.Sleep(ctx, time.Second)
 			continue
 		}
 		for name, cancel := range started {
@@ -84,15 +85,5 @@ func unfinished(tx *store.Tx) (map[ebb.Name]ebb.JobState, error) {
 func (r Runner) complain(ctx context.Context, what string, err error) {
 	if ctx.Err() == nil {
 		r.Log.Error(what, "error", err)
-	}
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
