@@ -13,6 +13,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -54,8 +55,8 @@ type Hub struct {
 	keys      auth.Keyring
 	doors     []wire.Door
 	self      *member
-	members   []*member     // the other gateways, in order of joining
-	heard     chan struct{} // closed and replaced at each report, and when a gateway is given up
+	members   []*member   // the other gateways, in order of joining
+	heard     wakeup.Bell // rung at each report, and when a gateway is given up
 }
 
 // route is one deployment, with what the other gateways have counted for it.
@@ -70,7 +71,7 @@ type route struct {
 // OpenHub returns a Hub with no routes. It expects the gateways that the last leader knew.
 func OpenHub(ctx context.Context, cfg HubConfig) (*Hub, error) {
 	h := &Hub{
-		cfg: cfg, done: make(chan struct{}), joined: make(chan struct{}, 1), heard: make(chan struct{}),
+		cfg: cfg, done: make(chan struct{}), joined: make(chan struct{}, 1),
 		endpoints: map[ebb.Name]gateway.Endpoint{}, routes: map[ebb.Name]*route{},
 		earlier: countsSoFar(cfg.Gateway), self: newMember(cfg.Self),
 	}
@@ -255,7 +256,7 @@ func (h *Hub) Settle(ctx context.Context) {
 func (h *Hub) await(ctx context.Context, behind func(*member) bool) {
 	for {
 		h.mu.Lock()
-		waiting, heard := slices.ContainsFunc(h.members, behind), h.heard
+		waiting, heard := slices.ContainsFunc(h.members, behind), h.heard.Next()
 		h.mu.Unlock()
 		if !waiting {
 			return

@@ -24,7 +24,7 @@ type member struct {
 	applied uint64
 	latest  uint64              // the revision that it has to reach
 	owed    map[ebb.Name]uint64 // entries that it has yet to confirm, with the revision of each
-	changed chan struct{}       // closed to end its polls, of which one may be left over from a lost connection; nil if there is none
+	changed wakeup.Bell         // ends its polls, of which one may be left over from a lost connection
 
 	uses        map[ebb.Name]*use
 	unconfirmed map[ebb.Name]uint64 // the revision of its latest grant of slots, until it has applied that
@@ -44,14 +44,7 @@ func (m *member) expected() bool { return m.sequence == 0 && !m.missing }
 
 func (m *member) owe(name ebb.Name, revision uint64) {
 	m.owed[name], m.latest = revision, revision
-	m.endPolls()
-}
-
-func (m *member) endPolls() {
-	if m.changed != nil {
-		close(m.changed)
-		m.changed = nil
-	}
+	m.changed.Ring()
 }
 
 func (m *member) inFlight(deployment ebb.Name, replica string) int {
@@ -159,7 +152,7 @@ func (h *Hub) receive(ctx context.Context, r report) error {
 	}
 	h.count(m, r.Uses)
 	h.absorb(m, r.Uses, r.Whole)
-	h.announce()
+	h.heard.Ring()
 	return nil
 }
 
@@ -182,11 +175,6 @@ func (h *Hub) count(m *member, uses map[ebb.Name]gateway.Use) {
 	}
 }
 
-func (h *Hub) announce() {
-	close(h.heard)
-	h.heard = make(chan struct{})
-}
-
 // forget stops waiting for a gateway.
 func (h *Hub) forget(ctx context.Context, boot string) error {
 	if err := h.cfg.Store.Write(ctx, func(tx *store.Tx) error { return store.Gateways.Delete(tx, ebb.Name(boot)) }); err != nil {
@@ -196,9 +184,9 @@ func (h *Hub) forget(ctx context.Context, boot string) error {
 	defer h.mu.Unlock()
 	if m := h.find(boot); m != nil {
 		h.members = slices.DeleteFunc(h.members, func(other *member) bool { return other == m })
-		m.endPolls()
+		m.changed.Ring()
 		h.shareAll()
-		h.announce()
+		h.heard.Ring()
 	}
 	return nil
 }
@@ -237,7 +225,7 @@ func (h *Hub) tick() (gone []*member, others bool) {
 			h.cfg.Log.Warn("a gateway is silent, so nothing scales down", "gateway", m.Name, "given_up_after", h.cfg.Timeout)
 			m.missing = true
 			h.shareAll()
-			h.announce()
+			h.heard.Ring()
 		}
 		// Two cannot listen on one socket, so a later run of the same gateway shows that this one has ended.
 		restarted := slices.ContainsFunc(h.members, func(other *member) bool {

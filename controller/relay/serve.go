@@ -70,10 +70,7 @@ func (h *Hub) missed(p poll) (u update, changed <-chan struct{}, err error) {
 	} else {
 		maps.DeleteFunc(m.owed, func(_ ebb.Name, revision uint64) bool { return revision <= p.At.Revision })
 		if names = slices.Collect(maps.Keys(m.owed)); len(names) == 0 {
-			if m.changed == nil {
-				m.changed = make(chan struct{})
-			}
-			return u, m.changed, nil
+			return u, m.changed.Next(), nil
 		}
 	}
 	for _, name := range names {
