@@ -129,13 +129,6 @@ func (a *agent) follow(id string) {
 	}
 }
 
-func (a *agent) status(ctx context.Context, id string) (status pool.Status) {
-	for status = range a.cfg.Host.Watch(ctx, id) {
-		break
-	}
-	return status
-}
-
 func (a *agent) report(ctx context.Context) (wire.Report, error) {
 	a.reporting.Lock()
 	defer a.reporting.Unlock()
@@ -146,7 +139,7 @@ func (a *agent) report(ctx context.Context) (wire.Report, error) {
 	}
 	ids, err := a.cfg.Host.List(ctx)
 	for _, id := range ids {
-		report.Replicas[id] = a.status(ctx, id)
+		report.Replicas[id] = pool.Current(a.cfg.Host.Watch(ctx, id))
 	}
 	return report, err
 }

@@ -74,7 +74,7 @@ func (a *agent) tunnel(w http.ResponseWriter, r *http.Request) {
 
 // dialReplica goes by ID alone, so a caller can reach no other port, nor a later replica that has the same one.
 func (a *agent) dialReplica(ctx context.Context, id string) (net.Conn, error) {
-	status := a.status(ctx, id)
+	status := pool.Current(a.cfg.Host.Watch(ctx, id))
 	if status.Phase == pool.Exited {
 		return nil, ebb.Errorf(ebb.NotFound, "replica %.40q does not run here", id)
 	}

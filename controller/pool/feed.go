@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"iter"
+	"slices"
 	"sync"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
@@ -56,4 +57,23 @@ func (f *Feed) Watch(ctx context.Context) iter.Seq[Status] {
 			}
 		}
 	}
+}
+
+// Watch is Pool.Watch for a replica that the pool has looked up, and that is nil if there is none.
+func Watch[R any, Replica interface {
+	*R
+	Feed() *Feed
+}](ctx context.Context, r Replica) iter.Seq[Status] {
+	if r == nil {
+		return slices.Values([]Status{{Phase: Exited, Message: "its pool has no trace of it"}})
+	}
+	return r.Feed().Watch(ctx)
+}
+
+// Current returns the status that a Watch yields at once.
+func Current(watch iter.Seq[Status]) (status Status) {
+	for status = range watch {
+		break
+	}
+	return status
 }

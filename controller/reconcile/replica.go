@@ -70,10 +70,7 @@ func (a *actor) count(test func(*replica) bool) (n int) {
 func (a *actor) adopt(records []ebb.Replica) {
 	for _, record := range records {
 		r := newReplica(record)
-		for status := range a.cfg.Pool.Watch(a.ctx, r.ID) {
-			r.setStatus(status)
-			break
-		}
+		r.setStatus(pool.Current(a.cfg.Pool.Watch(a.ctx, r.ID)))
 		r.placed = !r.status.HostTime.IsZero()
 		a.replicas = append(a.replicas, r)
 		switch {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/secret"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -72,16 +73,14 @@ func (s *Service) awaits(ctx context.Context, deployment ebb.Name) (ebb.Wait, er
 	})
 	var furthest ebb.Wait
 	for _, r := range replicas {
-		for status := range s.Pool.Watch(ctx, r.ID) {
-			switch {
-			case !status.ImageTime.IsZero():
-				return ebb.WaitLoad, nil
-			case !status.HostTime.IsZero():
-				furthest = ebb.WaitImage
-			}
-			break
+		switch status := pool.Current(s.Pool.Watch(ctx, r.ID)); {
+		case !status.ImageTime.IsZero():
+			return ebb.WaitLoad, nil
+		case !status.HostTime.IsZero():
+			furthest = ebb.WaitImage
+		default:
+			furthest = cmp.Or(furthest, ebb.WaitHost)
 		}
-		furthest = cmp.Or(furthest, ebb.WaitHost)
 	}
 	return furthest, err
 }

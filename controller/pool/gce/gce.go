@@ -160,17 +160,8 @@ func (p *Pool) reserve(spec pool.Spec) (*replica, error) {
 	if p.replicas[spec.ID] != nil {
 		return nil, nil
 	}
-	replaced, size := map[string]bool{spec.Replaces: true}, 0
-	for _, r := range p.replicas {
-		replaced[r.order.Replaces] = true
-	}
-	for id, r := range p.replicas {
-		if r.order.Pool == spec.Pool && !replaced[id] {
-			size++
-		}
-	}
-	if limit := spec.Settings.MaxReplicas; limit > 0 && size >= limit {
-		return nil, pool.Full("it is full at max_replicas = %d", limit)
+	if err := pool.CheckSize(spec, p.replicas, func(r *replica) (string, string) { return r.order.Pool, r.order.Replaces }); err != nil {
+		return nil, err
 	}
 	p.replicas[spec.ID] = p.newReplica(record{Spec: spec})
 	return p.replicas[spec.ID], nil
@@ -191,11 +182,7 @@ func (p *Pool) drop(r *replica) {
 
 // Watch implements pool.Pool.
 func (p *Pool) Watch(ctx context.Context, id string) iter.Seq[pool.Status] {
-	var feed *pool.Feed
-	if r := p.find(id); r != nil {
-		feed = &r.feed
-	}
-	return feed.Watch(ctx)
+	return pool.Watch(ctx, p.find(id))
 }
 
 // Stop implements pool.Pool. It succeeds only once the VM is gone, and that is the ExitTime that it returns.

@@ -37,6 +37,8 @@ type replica struct {
 	erased bool
 }
 
+func (r *replica) Feed() *pool.Feed { return &r.feed }
+
 // exit is a reason for a replica's end that says more than a message. Only its flags, message and time count.
 type exit pool.Status
 
@@ -60,10 +62,7 @@ func (p *Pool) newReplica(rec record) *replica {
 		*s = *cmp.Or(rec.Exit, &pool.Status{Phase: pool.Starting, Message: "waiting for a VM", HostTime: rec.HostTime})
 	})
 	if rec.Exit == nil && rec.Launched {
-		for status := range p.cfg.Fleet.Watch(p.ctx, rec.Spec.ID) {
-			r.show(status)
-			break
-		}
+		r.show(pool.Current(p.cfg.Fleet.Watch(p.ctx, rec.Spec.ID)))
 	}
 	return r
 }

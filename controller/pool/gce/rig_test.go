@@ -216,12 +216,9 @@ func (w *world) run(id string, options ...option) compute.Instance {
 	return compute.Instance{}
 }
 
-func (w *world) status(id string) (status pool.Status) {
+func (w *world) status(id string) pool.Status {
 	synctest.Wait()
-	for status = range w.Watch(w.t.Context(), id) {
-		break
-	}
-	return status
+	return pool.Current(w.Watch(w.t.Context(), id))
 }
 
 func (w *world) stop(id string) pool.Status {

@@ -159,15 +159,6 @@ func (f *Fleet) Undrain(name string) error {
 	return f.Drain(name, "", time.Time{})
 }
 
-// MarkLost gives up a host's replicas now, without waiting out its silence. They exit with this message.
-// If the host reports again, whatever is left of them is stopped.
-func (f *Fleet) MarkLost(name, message string) error {
-	return f.change(name, func(h *host) error {
-		h.lose(message)
-		return nil
-	})
-}
-
 // Forget removes a host. Its tokens and certificate stop working, and its replicas have exited.
 // A missing host is not an error.
 func (f *Fleet) Forget(name string) error {

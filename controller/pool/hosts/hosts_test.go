@@ -112,14 +112,10 @@ func TestRentedHostIsUsedOnlyByName(t *testing.T) {
 	must(t, errors.Join(f.AwaitHost(t.Context(), "vm"), f.Forget("own")))
 	wantFull(t, f.Launch(t.Context(), spec(t, "a")), "no hosts yet")
 	must(t, f.LaunchOn(t.Context(), "vm", spec(t, "a")))
-	pid := rigtest.Must(f.ask(pooltest.Await(t, f, "a", pool.Ready).Address))(t)
+	rigtest.Must(f.ask(pooltest.Await(t, f, "a", pool.Ready).Address))(t)
 	if ids := rigtest.Must(f.List(t.Context()))(t); len(ids) > 0 || !slices.Equal(f.host("vm").Replicas, []string{"a"}) {
 		t.Errorf("the pool lists %v, and the host %+v", ids, f.host("vm"))
 	}
-
-	must(t, f.MarkLost("vm", "it was preempted"))
-	rigtest.Contains(t, pooltest.Await(t, f, "a", pool.Exited).Message, "it was preempted")
-	awaitDeath(t, pid) // as the machine is there after all
 }
 
 func TestOnlyARunningReplicaCanBeDialled(t *testing.T) {

@@ -11,14 +11,10 @@ import (
 
 // Describe puts a machine's snapshot in the API's shape.
 func Describe(s local.Snapshot) ebb.HostMachine {
-	m := ebb.HostMachine{
+	return ebb.HostMachine{
 		Capacity: ebb.HostResources(s.Capacity), Booked: ebb.HostResources(s.Booked),
-		Images: s.Images, Artifacts: s.Artifacts, DockerProblem: s.DockerProblem,
+		GPUs: s.GPUs, Images: s.Images, Artifacts: s.Artifacts, DockerProblem: s.DockerProblem,
 	}
-	for _, gpu := range s.GPUs {
-		m.GPUs = append(m.GPUs, ebb.HostGPU(gpu))
-	}
-	return m
 }
 
 // SwitchGPU takes one of a host's GPUs out of use, or puts it back. The host keeps the setting, so it must answer.

@@ -39,7 +39,7 @@ func (p Pool) List(context.Context) (ids []string, _ error) {
 
 // Launch implements pool.Pool. It asks the pool's hosts in turn, the most promising first.
 func (p Pool) Launch(ctx context.Context, spec pool.Spec) error {
-	return p.launch(ctx, spec, spec.Settings.MaxReplicas, func(h *host) bool { return h.Pool == spec.Pool && !h.Rented })
+	return p.launch(ctx, spec, func(h *host) bool { return h.Pool == spec.Pool && !h.Rented })
 }
 
 // LaunchOn is pool.Pool's Launch for one host. It leaves the pool's max_replicas to the caller.
@@ -47,10 +47,11 @@ func (f *Fleet) LaunchOn(ctx context.Context, name string, spec pool.Spec) error
 	if _, err := f.Host(name); err != nil {
 		return err
 	}
-	return f.launch(ctx, spec, 0, func(h *host) bool { return h.Name == name })
+	spec.Settings.MaxReplicas = 0
+	return f.launch(ctx, spec, func(h *host) bool { return h.Name == name })
 }
 
-func (f *Fleet) launch(ctx context.Context, spec pool.Spec, limit int, eligible func(*host) bool) error {
+func (f *Fleet) launch(ctx context.Context, spec pool.Spec, eligible func(*host) bool) error {
 	r := &replica{id: spec.ID, launching: true, placement: placement{Pool: spec.Pool, Replaces: spec.Replaces, Logging: spec.Logging, Told: spec.Logging}}
 	r.feed.Update(func(s *pool.Status) { s.Phase = pool.Starting })
 	refusals := map[string]error{}
@@ -61,9 +62,9 @@ func (f *Fleet) launch(ctx context.Context, spec pool.Spec, limit int, eligible 
 		f.mu.Unlock()
 		return nil
 	}
-	if limit > 0 && f.size(spec) >= limit {
+	if err := pool.CheckSize(spec, f.replicas, func(r *replica) (string, string) { return r.Pool, r.Replaces }); err != nil {
 		f.mu.Unlock()
-		return pool.Full("it is full at max_replicas = %d", limit)
+		return err
 	}
 	for h := f.choose(spec, eligible, refusals); h != nil; h = f.choose(spec, eligible, refusals) {
 		r.host, r.Abandoned, h.replicas[r.id], f.replicas[r.id] = h, false, r, r
@@ -82,20 +83,6 @@ func (f *Fleet) launch(ctx context.Context, spec pool.Spec, limit int, eligible 
 	delete(f.replicas, spec.ID)
 	f.mu.Unlock()
 	return cmp.Or(ctx.Err(), summarise(refusals))
-}
-
-// size counts a pool's places, but for those being handed over. It needs f.mu.
-func (f *Fleet) size(spec pool.Spec) (n int) {
-	replaced := map[string]bool{spec.Replaces: true}
-	for _, r := range f.replicas {
-		replaced[r.Replaces] = true
-	}
-	for id, r := range f.replicas {
-		if r.Pool == spec.Pool && !replaced[id] {
-			n++
-		}
-	}
-	return n
 }
 
 // choose returns the best host that has not refused, and adds those that need not be asked. It needs f.mu.

@@ -25,6 +25,8 @@ type replica struct {
 	telling   bool // a change of logging is on its way
 }
 
+func (r *replica) Feed() *pool.Feed { return &r.feed }
+
 // observe takes the agent's word for the status, but for what only the controller knows.
 func (r *replica) observe(status pool.Status) {
 	r.Leaving = status.Leaving
@@ -57,11 +59,8 @@ func (f *Fleet) locate(id string) (*replica, *host, *link) {
 
 // Watch implements pool.Pool.
 func (f *Fleet) Watch(ctx context.Context, id string) iter.Seq[pool.Status] {
-	var feed *pool.Feed
-	if r, _, _ := f.locate(id); r != nil {
-		feed = &r.feed
-	}
-	return feed.Watch(ctx)
+	r, _, _ := f.locate(id)
+	return pool.Watch(ctx, r)
 }
 
 // Stop implements pool.Pool. If the host does not answer, it fails until the host does or is lost.

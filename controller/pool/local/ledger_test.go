@@ -40,11 +40,8 @@ func (h *host) remove(id string) {
 	h.must(h.Release(h.t.Context(), id))
 }
 
-func (h *host) status(id string) (first pool.Status) {
-	for first = range h.Watch(h.t.Context(), id) {
-		break
-	}
-	return first
+func (h *host) status(id string) pool.Status {
+	return pool.Current(h.Watch(h.t.Context(), id))
 }
 
 func (h *host) outOfUse(index int) string { return h.Snapshot(h.t.Context()).GPUs[index].OutOfUse }
@@ -205,7 +202,7 @@ func TestSnapshotSaysWhatIsTakenAndSurvivesJSON(t *testing.T) {
 	h.must(h.DisableGPU("1", ""))
 	var got local.Snapshot
 	h.must(json.Unmarshal(rigtest.Must(json.Marshal(h.Snapshot(t.Context())))(t), &got))
-	want := []local.GPUState{
+	want := []ebb.HostGPU{
 		{UUID: "GPU-0", Type: "NVIDIA_L4", BookedMillis: 750, Replicas: []string{"a", "b"}},
 		{Index: 1, UUID: "GPU-1", Type: "NVIDIA_TESLA_T4", OutOfUse: "it was taken out by hand"},
 	}

@@ -184,11 +184,7 @@ func (h *Host) find(id string) *replica {
 
 // Watch implements pool.Pool.
 func (h *Host) Watch(ctx context.Context, id string) iter.Seq[pool.Status] {
-	var feed *pool.Feed
-	if r := h.find(id); r != nil {
-		feed = &r.feed
-	}
-	return feed.Watch(ctx)
+	return pool.Watch(ctx, h.find(id))
 }
 
 // Stop implements pool.Pool. It also waits for the replica's GPU memory to be freed.

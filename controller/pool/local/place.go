@@ -49,18 +49,12 @@ func (h *Host) place(spec pool.Spec) (place, error) {
 		return place{}, err
 	}
 
-	replaced, ports := map[string]bool{spec.Replaces: true}, map[int]bool{}
-	for _, r := range h.replicas {
-		replaced[r.place.Spec.Replaces], ports[r.place.Port] = true, true
+	if err := pool.CheckSize(spec, h.replicas, func(r *replica) (string, string) { return r.place.Spec.Pool, r.place.Spec.Replaces }); err != nil {
+		return place{}, err
 	}
-	size := 0
+	ports := map[int]bool{}
 	for _, r := range h.replicas {
-		if !replaced[r.id] && r.place.Spec.Pool == spec.Pool {
-			size++
-		}
-	}
-	if limit := spec.Settings.MaxReplicas; limit > 0 && size >= limit {
-		return place{}, pool.Full("it is full at max_replicas = %d", limit)
+		ports[r.place.Port] = true
 	}
 
 	for range 100 {

@@ -37,6 +37,8 @@ type replica struct {
 	interrupt context.CancelCauseFunc
 }
 
+func (r *replica) Feed() *pool.Feed { return &r.feed }
+
 func (h *Host) newReplica(id string, p place) *replica {
 	r := &replica{id: id, folder: h.folder(id), place: p, gone: make(chan struct{})}
 	r.fetching, r.interrupt = context.WithCancelCause(h.ctx)

@@ -6,29 +6,19 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/docker"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // Snapshot is what a host has, and how much of it is taken.
 type Snapshot struct {
-	Capacity Resources  `json:"capacity"`
-	Booked   Resources  `json:"booked"` // above Capacity only on a host that shares
-	GPUs     []GPUState `json:"gpus,omitempty"`
+	Capacity Resources     `json:"capacity"`
+	Booked   Resources     `json:"booked"` // above Capacity only on a host that shares
+	GPUs     []ebb.HostGPU `json:"gpus,omitempty"`
 
 	Images []string `json:"images,omitempty"`
 	// DockerProblem says why the host cannot run images now.
 	DockerProblem string   `json:"docker_problem,omitempty"`
 	Artifacts     []string `json:"artifacts,omitempty"` // the URIs of those in its cache
-}
-
-// GPUState is one GPU and its use.
-type GPUState struct {
-	Index int    `json:"index"`
-	UUID  string `json:"uuid"`
-	Type  string `json:"type,omitempty"` // empty if the driver does not say; it then stands for any
-	// BookedMillis is the thousandths of it that replicas hold. One that has it to itself holds ebb.WholeGPU.
-	BookedMillis int      `json:"booked_millis,omitempty"`
-	Replicas     []string `json:"replicas,omitempty"`
-	OutOfUse     string   `json:"out_of_use,omitempty"` // why
 }
 
 // Snapshot describes the host. It asks the Docker engine for its images, and waits for that no longer than ctx lasts.
@@ -50,7 +40,7 @@ func (h *Host) Snapshot(ctx context.Context) Snapshot {
 	s.Booked = h.booked(all)
 	millis := bookedMillis(all)
 	for _, d := range h.gpus.Devices {
-		state := GPUState{Index: d.Index, UUID: d.UUID, Type: d.AcceleratorType(), BookedMillis: millis[d.UUID], OutOfUse: h.outOfUse[d.UUID]}
+		state := ebb.HostGPU{Index: d.Index, UUID: d.UUID, Type: d.AcceleratorType(), BookedMillis: millis[d.UUID], OutOfUse: h.outOfUse[d.UUID]}
 		for _, r := range all {
 			if slices.Contains(r.place.GPUs, d.UUID) {
 				state.Replicas = append(state.Replicas, r.id)

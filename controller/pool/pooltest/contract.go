@@ -144,11 +144,8 @@ func (s Subject) adoption(t *testing.T, p pool.Pool, reopen func() pool.Pool) {
 	must(t, p.Launch(t.Context(), Spec("a", s.Serves)))
 	before := Await(t, p, "a", pool.Ready)
 	p = reopen()
-	for after := range p.Watch(t.Context(), "a") {
-		if after.Phase != pool.Ready || after.Address != before.Address {
-			t.Errorf("its first status is %+v, want it ready at %s", after, before.Address)
-		}
-		break
+	if after := pool.Current(p.Watch(t.Context(), "a")); after.Phase != pool.Ready || after.Address != before.Address {
+		t.Errorf("its first status is %+v, want it ready at %s", after, before.Address)
 	}
 	stop(t, p, "a")
 }

@@ -61,6 +61,8 @@ type fakeReplica struct {
 	gone   chan struct{}
 }
 
+func (r *fakeReplica) Feed() *pool.Feed { return &r.feed }
+
 var _ pool.Pool = (*Fake)(nil)
 
 // Set changes the fields while the pool is in use.
@@ -103,8 +105,8 @@ func (f *Fake) Launch(_ context.Context, spec pool.Spec) error {
 	if command == Missing {
 		return pool.Unfit("command %q was not found", command)
 	}
-	if limit := spec.Settings.MaxReplicas; limit > 0 && f.beside(spec) >= limit {
-		return pool.Full("it is full at max_replicas = %d", limit)
+	if err := pool.CheckSize(spec, f.replicas, func(r *fakeReplica) (string, string) { return r.spec.Pool, r.spec.Replaces }); err != nil {
+		return err
 	}
 
 	r := &fakeReplica{spec: spec, conns: make(chan net.Conn), gone: make(chan struct{})}
@@ -150,16 +152,6 @@ func (f *Fake) Launch(_ context.Context, spec pool.Spec) error {
 		f.OnLaunch(f.places())
 	}
 	return nil
-}
-
-// beside counts the replicas that a new one would share its pool with.
-func (f *Fake) beside(spec pool.Spec) (n int) {
-	for id, r := range f.replicas {
-		if id != spec.Replaces && r.spec.Pool == spec.Pool {
-			n++
-		}
-	}
-	return n
 }
 
 func answer(w http.ResponseWriter, r *http.Request) {
@@ -210,11 +202,7 @@ func (f *Fake) find(id string) *fakeReplica {
 
 // Watch implements pool.Pool.
 func (f *Fake) Watch(ctx context.Context, id string) iter.Seq[pool.Status] {
-	var feed *pool.Feed
-	if r := f.find(id); r != nil {
-		feed = &r.feed
-	}
-	return feed.Watch(ctx)
+	return pool.Watch(ctx, f.find(id))
 }
 
 // Stop implements pool.Pool.
