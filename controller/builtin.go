@@ -38,7 +38,7 @@ func (d DataDir) machine() (store.Machine, error) {
 // claimMachine returns the folder for the built-in pool. That is the last leader's if it ran on this machine too,
 // so that its replicas are adopted.
 func (c *controller) claimMachine(ctx context.Context, db *store.Store) (dir DataDir, err error) {
-	if c.cfg.DatabaseURL == "" {
+	if c.cfg.alone() {
 		return c.cfg.DataDir, nil
 	}
 	err = db.Write(ctx, func(tx *store.Tx) error {

@@ -43,6 +43,9 @@ type Config struct {
 	Log        *slog.Logger
 }
 
+// alone reports whether the state is in SQLite, which no other controller can share.
+func (c Config) alone() bool { return c.DatabaseURL == "" }
+
 func (c Config) validate() error {
 	switch {
 	case c.ScaleTick < 10*time.Millisecond:
@@ -53,7 +56,7 @@ func (c Config) validate() error {
 		return errors.New("--min-idle-period must be above 0 and at most 1h")
 	case c.GatewayTimeout <= 0:
 		return errors.New("--gateway-timeout must be above 0")
-	case c.PeerURL != "" && c.DatabaseURL == "":
+	case c.PeerURL != "" && c.alone():
 		return errors.New("--peer-url needs --database-url, as only one controller can use SQLite")
 	case c.AgentListen != "" && c.AdvertiseURL == "":
 		return errors.New("--agent-listen needs --advertise-url, which tells agents where to dial")

@@ -50,7 +50,7 @@ func (c *controller) elect(running, exiting context.Context) error {
 }
 
 func (c *controller) acquire(ctx context.Context) (*store.Lease, error) {
-	if c.cfg.DatabaseURL == "" {
+	if c.cfg.alone() {
 		return c.db.Assume(ctx) // the folder's lock keeps rivals out
 	}
 	return c.db.Acquire(ctx, c.holder, leaseTime)
@@ -60,9 +60,6 @@ func (c *controller) acquire(ctx context.Context) (*store.Lease, error) {
 func (c *controller) lead(running, exiting context.Context, lease *store.Lease, asked time.Time) (err error) {
 	lasting := context.WithoutCancel(running)
 	defer func() {
-		if c.cfg.DatabaseURL == "" {
-			return
-		}
 		if err := lease.Release(lasting); err != nil {
 			c.cfg.Log.Warn("cannot release the lease, so it will run out", "error", err)
 		}
@@ -112,12 +109,6 @@ func (c *controller) keep(ctx context.Context, lease *store.Lease, asked time.Ti
 		case <-ctx.Done():
 			return nil
 		case <-tick:
-		}
-		if c.cfg.DatabaseURL == "" {
-			if err := lease.Check(ctx); errors.Is(err, store.ErrDeposed) {
-				return err
-			}
-			continue
 		}
 		// Counted from before the request, so that this clock always runs out before the database's.
 		now, end := time.Now(), asked.Add(leaseTime-renewPeriod)

@@ -50,7 +50,7 @@ func (c *controller) standBy(running, exiting context.Context) (*store.Lease, ti
 // bowOut sees to it that no leader waits for this controller's gateway, which serves nothing more. The record goes
 // first: whoever takes the lease after that never hears of it, and whoever has it by then is told.
 func (c *controller) bowOut(ctx context.Context) {
-	if c.cfg.DatabaseURL == "" || !c.isReady() {
+	if c.cfg.alone() || !c.isReady() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, leaseTime/2)

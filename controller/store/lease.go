@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -20,7 +21,7 @@ type Holder struct {
 // Lease is the right to lead. Only the database's clock decides when it expires.
 type Lease struct {
 	fenced *Store
-	ttl    time.Duration
+	ttl    time.Duration // zero if it was assumed, and so cannot run out
 }
 
 // Acquire takes the lease for ttl. It returns nil while another holds it.
@@ -44,7 +45,7 @@ func (s *Store) Acquire(ctx context.Context, holder Holder, ttl time.Duration) (
 }
 
 // Assume returns a lease for a controller that can have no rival, which ends only with a restore. After the first
-// time it writes nothing, so that a controller can start on a full disk.
+// time nothing is written for it, not even by Renew and Release, so that a controller can start and lead on a full disk.
 func (s *Store) Assume(ctx context.Context) (*Lease, error) {
 	var epoch int64
 	err := s.Write(ctx, func(tx *Tx) error {
@@ -79,6 +80,12 @@ func (l *Lease) Store() *Store { return l.fenced }
 // It does not queue behind writes, and gives up when ctx ends.
 func (l *Lease) Renew(ctx context.Context) error {
 	s := l.fenced
+	if l.ttl == 0 { // it cannot run out, so a failure to read it is no reason to stop leading
+		if err := s.Read(ctx, func(tx *Tx) error { return tx.fence(s.epoch) }); errors.Is(err, ErrDeposed) {
+			return err
+		}
+		return nil
+	}
 	if s.silence > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, s.silence)
@@ -95,13 +102,11 @@ func (l *Lease) Renew(ctx context.Context) error {
 	return ErrDeposed
 }
 
-// Check returns ErrDeposed if the lease has ended. Unlike Renew, it writes nothing.
-func (l *Lease) Check(ctx context.Context) error {
-	return l.fenced.Read(ctx, func(tx *Tx) error { return tx.fence(l.Epoch()) })
-}
-
-// Release lets another take the lease at once. It does nothing to one that has ended.
+// Release lets another take the lease at once. It does nothing to one that has ended, or was assumed.
 func (l *Lease) Release(ctx context.Context) error {
+	if l.ttl == 0 {
+		return nil
+	}
 	unfenced := Store{database: l.fenced.database}
 	return unfenced.Write(ctx, func(tx *Tx) error {
 		_, err := tx.exec("UPDATE lease SET epoch = epoch + 1, expires = 0 WHERE epoch = $1", l.Epoch())

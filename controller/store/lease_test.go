@@ -35,7 +35,7 @@ func wantDeposed(t *testing.T, lease *Lease) {
 func TestAssumedLeaseLastsUntilARestore(t *testing.T) {
 	s := open(t, newPlace(t))
 	first, again := rigtest.Must(s.Assume(t.Context()))(t), rigtest.Must(s.Assume(t.Context()))(t)
-	if err := first.Check(t.Context()); err != nil || again.Epoch() != first.Epoch() {
+	if err := errors.Join(again.Release(t.Context()), first.Renew(t.Context())); err != nil || again.Epoch() != first.Epoch() {
 		t.Errorf("assuming it again gave epoch %d after %d, and %v", again.Epoch(), first.Epoch(), err)
 	}
 	restore(t, s, backup(t, s))
