@@ -73,7 +73,7 @@ func saidBy(err error) (code, message string) {
 
 func stockOut(err error) bool {
 	code, _ := saidBy(err)
-	return strings.HasPrefix(code, "ZONE_RESOURCE_POOL_EXHAUSTED")
+	return strings.Contains(code, "RESOURCE_POOL_EXHAUSTED")
 }
 
 func overQuota(err error) bool {
@@ -83,7 +83,13 @@ func overQuota(err error) bool {
 
 func throttled(err error) bool {
 	code, _ := saidBy(err)
-	return statusOf(err) == http.StatusTooManyRequests || slices.Contains([]string{"rateLimitExceeded", "RATE_LIMIT_EXCEEDED"}, code)
+	return statusOf(err) == http.StatusTooManyRequests || slices.Contains([]string{"rateLimitExceeded", "userRateLimitExceeded", "RATE_LIMIT_EXCEEDED"}, code)
+}
+
+// busy reports whether the subnet or the image is being changed, which Google words as a bad request.
+func busy(err error) bool {
+	code, _ := saidBy(err)
+	return code == "resourceNotReady"
 }
 
 // tokenStatus returns the HTTP status with which Google refused the controller an access token, or zero.
@@ -103,7 +109,10 @@ func badCredentials(err error) bool {
 
 // mistake reports whether a status blames the request, or whoever made it.
 func mistake(status int) bool {
-	return slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, status)
+	return slices.Contains([]int{
+		http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusRequestEntityTooLarge,
+		http.StatusPreconditionFailed, // an organisation's policy forbids it
+	}, status)
 }
 
 // hadNoEffect reports whether a failed call is sure to have changed nothing.
@@ -117,7 +126,7 @@ func hadNoEffect(err error) bool {
 // worthRepeating reports whether the same call may work in a moment.
 func worthRepeating(err error) bool {
 	status := statusOf(err)
-	return throttled(err) || (status/100 != 4 && !stockOut(err) && !badCredentials(err))
+	return throttled(err) || busy(err) || (status/100 != 4 && !stockOut(err) && !badCredentials(err))
 }
 
 var joinToken = regexp.MustCompile(`ebbjoin\.[\w.-]+`)
@@ -177,9 +186,13 @@ func refusalOf(err error, o order, at location) *pool.Refusal {
 	if stockOut(err) {
 		return &pool.Refusal{Reason: fmt.Sprintf("zone %s is out of stock for %s", at.Zone, o)}
 	}
-	code, _ := saidBy(err)
-	return &pool.Refusal{
-		Reason: describe(err, at),
-		Never:  (mistake(statusOf(err)) && !overQuota(err) && !throttled(err)) || badCredentials(err) || code == "SERVICE_ACCOUNT_ACCESS_DENIED",
+	return &pool.Refusal{Reason: describe(err, at), Never: hopeless(err)}
+}
+
+// hopeless reports whether the request will be refused until someone changes something.
+func hopeless(err error) bool {
+	if code, _ := saidBy(err); code == "SERVICE_ACCOUNT_ACCESS_DENIED" || code == "CONDITION_NOT_MET" || badCredentials(err) {
+		return true
 	}
+	return mistake(statusOf(err)) && !overQuota(err) && !throttled(err) && !busy(err)
 }
