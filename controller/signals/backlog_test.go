@@ -49,6 +49,16 @@ func TestDeliveriesToWorkersThatKeepUpCountAsOneMessage(t *testing.T) {
 	}
 }
 
+func TestIncompleteAnswerIsNotTakenForIdleness(t *testing.T) {
+	queue, backlog := watchQueue(t, "1ns")
+	queue.Set(func(s *pubsubtest.State) {
+		s.Deliveries, s.Unreachable = []time.Time{time.Now()}, []string{"us-central1"}
+	})
+	want(t, backlog(1), "gives an incomplete answer")
+	queue.Publish("a")
+	want(t, backlog(1), "", 1)
+}
+
 func TestMonitoringIsAskedOnceAPeriodEvenWhenItFails(t *testing.T) {
 	for _, status := range []int{0, http.StatusTooManyRequests} {
 		queue, backlog := watchQueue(t, "")

@@ -67,9 +67,11 @@ func (m *monitor) points(ctx context.Context, metric string, sub subscription, s
 	}
 	// Without the project in the filter, a metrics scope would add its other projects' subscriptions of that name.
 	filter := fmt.Sprintf("project=%q AND metric.type=%q AND resource.labels.subscription_id=%q", sub.project, metric, sub.id)
+	incomplete := false
 	err = service.Projects.TimeSeries.List("projects/"+sub.project).Filter(filter).
 		IntervalStartTime(since.UTC().Format(time.RFC3339Nano)).IntervalEndTime(time.Now().UTC().Format(time.RFC3339Nano)).
 		Pages(ctx, func(page *monitoring.ListTimeSeriesResponse) error {
+			incomplete = incomplete || len(page.ExecutionErrors) > 0 || len(page.Unreachable) > 0
 			for _, series := range page.TimeSeries {
 				for _, p := range series.Points {
 					if p.Interval == nil || p.Value == nil || p.Value.Int64Value == nil {
@@ -84,6 +86,10 @@ func (m *monitor) points(ctx context.Context, metric string, sub subscription, s
 		})
 	if err != nil {
 		return nil, describeRefusal(ctx, err, sub)
+	}
+	// Part of an answer can show that there is work, but not that there is none.
+	if incomplete && !slices.ContainsFunc(points, func(p point) bool { return p.value > 0 }) {
+		return nil, errors.New("the Monitoring API gives an incomplete answer")
 	}
 	slices.SortFunc(points, func(a, b point) int { return b.time.Compare(a.time) })
 	return points, nil

@@ -45,8 +45,10 @@ type State struct {
 	Lag        time.Duration // how old the newest backlog figure is
 	// KeepsUp makes the backlog read zero, as if Google always looked between two messages.
 	KeepsUp bool
-	Status  int // if set, the Monitoring API fails with it
-	Queries int // to the Monitoring API
+	// Unreachable names regions that the Monitoring API answers without, and so with no deliveries.
+	Unreachable []string
+	Status      int // if set, the Monitoring API fails with it
+	Queries     int // to the Monitoring API
 }
 
 // Server is the fake.
@@ -172,7 +174,9 @@ func (s *Server) timeSeries(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	var reply monitoring.ListTimeSeriesResponse
-	if len(points) > 0 {
+	if match[1] == "sent_message_count" && state.Unreachable != nil {
+		reply.Unreachable = state.Unreachable
+	} else if len(points) > 0 {
 		reply.TimeSeries = []*monitoring.TimeSeries{{Points: points}}
 	}
 	_ = json.NewEncoder(w).Encode(reply)
