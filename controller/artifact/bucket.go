@@ -2,22 +2,20 @@ package artifact
 
 import (
 	"context"
+	"crypto/md5"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"path"
 	"strings"
 
 	gcs "cloud.google.com/go/storage"
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	s3types "github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"gocloud.dev/blob"
 	"gocloud.dev/gcerrors"
-	"golang.org/x/oauth2"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/storage"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -76,7 +74,7 @@ func (b bucket) add(l *listing, object *blob.ListObject, name string) error {
 			return hopeless("%.200q is stored with Content-Encoding gzip, so it cannot be verified. Upload it as it is", name)
 		}
 		f.Sum = checksum{sumCRC32C, fmt.Sprintf("%08x", google.CRC32C)}
-	case len(object.MD5) > 0:
+	case len(object.MD5) == md5.Size: // the driver takes any hexadecimal ETag for one
 		f.Sum = checksum{sumMD5, hex.EncodeToString(object.MD5)}
 	case object.As(&amazon): // it was uploaded in parts
 		f.Version = aws.ToString(amazon.ETag) + object.ModTime.UTC().String()
@@ -110,13 +108,11 @@ func (b bucket) disowns(ctx context.Context, f file) bool {
 }
 
 func (b bucket) explain(err error) error {
-	code := gcerrors.Code(err)
-	reply, fromS3 := errors.AsType[*awshttp.ResponseError](err)
-	if code == gcerrors.NotFound || code == gcerrors.PermissionDenied || (fromS3 && reply.HTTPStatusCode() == http.StatusForbidden) {
-		return hopeless("it does not exist, or %s may not read it: %v", b.reader, err)
+	if advice := storage.Misplaced(err); advice != "" {
+		return hopeless("%s", advice)
 	}
-	if refusal, is := errors.AsType[*oauth2.RetrieveError](err); is && refusal.Response.StatusCode == http.StatusBadRequest { // a revoked key
-		return hopeless("Google gives no token for %s: %v", b.reader, err)
+	if gcerrors.Code(err) == gcerrors.NotFound || storage.Denied(err) {
+		return hopeless("it does not exist, or %s may not read it: %v", b.reader, err)
 	}
 	return err
 }

@@ -121,7 +121,7 @@ func TestBucketURINamesAFolderOrOneObject(t *testing.T) {
 }
 
 func TestObjectsWhoseETagIsNoMD5AreAccepted(t *testing.T) {
-	want := files{"a.parts": "in two parts", "b.kms": "encrypted"}
+	want := files{"a.parts": "in two parts", "b.kms": "encrypted", "c.odd": "elsewhere"}
 	equal(t, tree(t, start(t, 0, want).get("a", "s3://models")), want)
 }
 
@@ -129,6 +129,9 @@ func TestWhatCannotHealIsHopeless(t *testing.T) {
 	w := start(t, 5, files{"w": "too large"})
 	w.fails("gs://absent/x", true, "does not exist")
 	w.fails("s3://private/x", true, "credentials may not read it")
+	w.fails("s3://expired/x", true, "ExpiredToken")
+	w.fails("gs://expired/x", true, "credentials may not read it")
+	w.fails("s3://abroad/x", true, "Set AWS_REGION to eu-west-1")
 	w.fails(hub+"@absent", true, "no such repository, revision")
 	w.fails(hub, true, "it takes 9 B, and the host's artifact cache holds 5 B")
 	t.Setenv("HF_TOKEN", "another_secret")

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"gocloud.dev/blob"
-	_ "gocloud.dev/blob/gcsblob" // gs://
-	_ "gocloud.dev/blob/s3blob"  // s3://
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
@@ -24,8 +22,7 @@ type bucket struct {
 }
 
 func openBucket(ctx context.Context, name ebb.URI) (bucket, error) {
-	// The driver keeps the first context that it sees, to refresh every later job's credentials.
-	b, err := blob.OpenBucket(context.WithoutCancel(ctx), string(name))
+	b, err := OpenBucket(ctx, name, ebb.Credential{})
 	return bucket{b, name}, err
 }
 

@@ -140,13 +140,15 @@ func (s *Storage) CheckWritable(ctx context.Context, folder ebb.URI) error {
 var errNotAFile = errors.New(`it is not a regular file; for the files in a folder, add "/*"`)
 
 func explain(verb string, uri ebb.URI, err error) error {
-	switch code := gcerrors.Code(err); {
+	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, fs.ErrNotExist), code == gcerrors.NotFound:
+	case errors.Is(err, fs.ErrNotExist), gcerrors.Code(err) == gcerrors.NotFound:
 		return ebb.Errorf(ebb.NotFound, "cannot %s %s: the controller does not find it: %v", verb, uri, err)
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, errNotAFile), errors.Is(err, syscall.ENOTDIR), code == gcerrors.PermissionDenied:
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, errNotAFile), errors.Is(err, syscall.ENOTDIR), Denied(err):
 		return ebb.Errorf(ebb.FailedPrecondition, "cannot %s %s: %v", verb, uri, err)
+	case Misplaced(err) != "":
+		return ebb.Errorf(ebb.FailedPrecondition, "cannot %s %s: %s", verb, uri, Misplaced(err))
 	}
 	return fmt.Errorf("cannot %s %s: %w", verb, uri, err)
 }

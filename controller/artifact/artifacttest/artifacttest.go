@@ -42,7 +42,7 @@ type Store struct {
 type Interceptor func(w http.ResponseWriter, r *http.Request, name string) bool
 
 // Start serves files, by name, until the test ends. In S3, one that is named *.parts was uploaded in parts, and
-// one that is named *.kms is encrypted with KMS.
+// one that is named *.kms is encrypted with KMS. One that is named *.odd has a short ETag, as on some other servers.
 func Start(t testing.TB, files map[string]string) *Store {
 	s := &Store{files: maps.Clone(files)}
 	mux := http.NewServeMux()
@@ -52,6 +52,14 @@ func Start(t testing.TB, files map[string]string) *Store {
 	mux.HandleFunc("GET /private", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "<Error><Code>AccessDenied</Code></Error>", http.StatusForbidden)
 	})
+	mux.HandleFunc("GET /expired", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "<Error><Code>ExpiredToken</Code></Error>", http.StatusBadRequest)
+	})
+	mux.HandleFunc("GET /abroad", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("X-Amz-Bucket-Region", "eu-west-1")
+		http.Error(w, "<Error><Code>PermanentRedirect</Code></Error>", http.StatusMovedPermanently)
+	})
+	mux.HandleFunc("GET /storage/v1/b/expired/o", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
 	mux.HandleFunc("GET /api/models/owner/repo/revision/main", guarded(s.listHub))
 	mux.HandleFunc("GET /api/models/owner/repo/revision/"+commit, guarded(s.listHub))
 	mux.HandleFunc("GET /owner/repo/resolve/"+commit+"/{name...}", guarded(func(w http.ResponseWriter, r *http.Request) {
@@ -166,6 +174,8 @@ func (s *Store) listS3(w http.ResponseWriter, r *http.Request) {
 			etag += "-2"
 		} else if strings.HasSuffix(name, ".kms") {
 			etag = strings.Repeat("a", 32)
+		} else if strings.HasSuffix(name, ".odd") {
+			etag = etag[:16]
 		}
 		return fmt.Sprintf("<Contents><Key>%s</Key><Size>%d</Size><ETag>%q</ETag><LastModified>2027-01-01T00:00:00Z</LastModified></Contents>",
 			html.EscapeString(name), len(content), etag)
