@@ -140,6 +140,9 @@ var passing = []string{"08", "25006", "25P03", "40", "53", "55P03", "57"}
 // notText is the SQLSTATE of a key that PostgreSQL cannot even look for. Only a caller can have supplied one.
 const notText = "22021"
 
+// lostStatement holds the SQLSTATEs of a prepared statement that is missing, and of one that is there already.
+var lostStatement = []string{"26000", "42P05"}
+
 func explainPostgres(err error) error {
 	if err == nil {
 		return nil
@@ -148,6 +151,9 @@ func explainPostgres(err error) error {
 	answer, ok := errors.AsType[*pgconn.PgError](err)
 	if ok && answer.Code == notText {
 		return ebb.Errorf(ebb.InvalidArgument, "a name or parameter holds a NUL character, or is not UTF-8")
+	}
+	if ok && slices.Contains(lostStatement, answer.Code) {
+		return fmt.Errorf("%w. Behind a pooler such as PgBouncer, add default_query_exec_mode=cache_describe to the database URL", answer)
 	}
 	if ok && !slices.ContainsFunc(passing, func(prefix string) bool { return strings.HasPrefix(answer.Code, prefix) }) {
 		return answer

@@ -128,3 +128,25 @@ func TestAFrozenWriterIsCutOffAndDeposed(t *testing.T) {
 		})
 	}
 }
+
+func TestPoolerThatLosesPreparedStatementsIsNamedWithItsCure(t *testing.T) {
+	// What a pooler does by handing out another of its connections.
+	forget := func(tx *Tx) error {
+		_, err := tx.exec("DEALLOCATE ALL")
+		return err
+	}
+	const cure = "default_query_exec_mode=cache_describe"
+	at := newPlace(t)
+	s := open(t, at)
+	write(t, s, increment)
+	write(t, s, forget)
+	if err := s.Write(t.Context(), increment); err == nil || !strings.Contains(err.Error(), cure) {
+		t.Errorf("got %v", err)
+	}
+
+	at.url += "&" + cure
+	s = open(t, at)
+	for _, step := range []func(*Tx) error{increment, forget, increment} {
+		write(t, s, step)
+	}
+}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/rand"
 	"errors"
 	"os"
 	"path/filepath"
@@ -160,6 +161,21 @@ func TestTextThatNoNameHoldsIsTheCallersMistake(t *testing.T) {
 			}
 		}
 		return nil
+	})
+}
+
+func TestNameThatPostgresCouldNotHoldIsRefusedByBothDatabases(t *testing.T) {
+	var longest ebb.Name // random, or PostgreSQL would compress it
+	for len(longest) < maxNameBytes {
+		longest += ebb.Name(rand.Text()[:16])
+	}
+	write(t, open(t, newPlace(t)), func(tx *Tx) error {
+		for _, odd := range []ebb.Name{"a\x00", "\xff", longest + "x"} {
+			if err := VersionCounters.Put(tx, odd, 1); ebb.CodeOf(err) != ebb.InvalidArgument {
+				t.Errorf("put %.20q: %.200v", odd, err)
+			}
+		}
+		return VersionCounters.Put(tx, longest, 1)
 	})
 }
 

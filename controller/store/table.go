@@ -20,6 +20,9 @@ type Table[T any] struct {
 // last sorts after every character that a name can hold.
 const last = "\x7f"
 
+// maxNameBytes is below the 2,704 that an entry of PostgreSQL's index may take.
+const maxNameBytes = 2048
+
 // Get returns a document, or an ebb.NotFound error.
 func (t Table[T]) Get(tx *Tx, name ebb.Name) (T, error) {
 	value, found, err := t.Find(tx, name)
@@ -53,6 +56,10 @@ func (t Table[T]) Create(tx *Tx, name ebb.Name, value T) error {
 
 // Put adds or replaces a document.
 func (t Table[T]) Put(tx *Tx, name ebb.Name, value T) error {
+	// SQLite would take these, and its backup could then not be restored into PostgreSQL.
+	if len(name) > maxNameBytes || !storable(string(name)) {
+		return ebb.Errorf(ebb.InvalidArgument, "%s %.80q: a name must be text of at most %d bytes", t.noun, name, maxNameBytes)
+	}
 	body, err := json.Marshal(value)
 	if err == nil {
 		_, err = tx.exec("INSERT INTO "+t.table+" (name, body) VALUES ($1, $2) "+
