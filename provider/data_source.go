@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -87,6 +88,10 @@ func lookUpAll(r managed, builtIn []ebb.Name) *dataSource {
 	d.read = func(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) error {
 		r.attach(d.session)
 		found, err := r.find(ctx, scope{req.Config.Raw})
+		// The API lists nothing under an endpoint that does not exist, which would hide a mistyped name.
+		if endpoint := ebb.Name(stringAt(req.Config.Raw, "endpoint")); err == nil && len(found) == 0 && endpoint != "" {
+			_, err = client.Get[ebb.Endpoint](ctx, d.client, endpoint)
+		}
 		if err != nil {
 			return err
 		}

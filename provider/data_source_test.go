@@ -28,6 +28,7 @@ data "ebb_endpoints" "all" {}
 data "ebb_endpoints" "ml" { labels = { team = "ml" } }
 data "ebb_autoscaling_spec" "s" { name = "s" }
 data "ebb_deployed_models" "chat" { endpoint = data.ebb_endpoint.chat.id }
+data "ebb_deployed_models" "none" { endpoint = data.ebb_endpoints.all.endpoints[1].id }
 data "ebb_deployed_model" "d" { id = data.ebb_deployed_models.chat.deployed_models[0].id }
 data "ebb_pool" "built_in" { name = "local" }
 data "ebb_pools" "all" {}
@@ -42,7 +43,7 @@ data "ebb_usage" "all" {
 data "ebb_usage" "long_ago" { period = "1999-01" }`, chat),
 		Check: all(
 			has("data.ebb_model.m", "version_name", string(version)), has("data.ebb_model.m", "container.args.1", "one"),
-			has("data.ebb_models.none", "models.#", "0"),
+			has("data.ebb_models.none", "models.#", "0"), has("data.ebb_deployed_models.none", "deployed_models.#", "0"),
 			has("data.ebb_endpoint.chat", "name", "chat"), has("data.ebb_endpoint.chat", "url", w.EndpointURL(chat)),
 			has("data.ebb_endpoints.all", "endpoints.#", "2"), has("data.ebb_endpoints.all", "endpoints.1.labels.%", "0"),
 			has("data.ebb_endpoints.ml", "endpoints.#", "1"), has("data.ebb_endpoints.ml", "endpoints.0.name", "chat"),
@@ -100,8 +101,9 @@ data "ebb_pools" "p" {
 output "pool" { value = data.ebb_pools.p.pools[0].name }
 `, w.Address, dependsOn)
 	}
-	w.write(tf.Dir, later("")+`data "ebb_model" "m" { name = "typo" }`)
-	rigtest.Contains(t, w.fails(tf, "plan"), "is unknown until apply", "depends_on", "models/typo does not exist")
+	w.write(tf.Dir, later("")+`data "ebb_model" "m" { name = "typo" }
+data "ebb_deployed_models" "d" { endpoint = "projects/default/locations/local/endpoints/typo" }`)
+	rigtest.Contains(t, w.fails(tf, "plan"), "is unknown until apply", "depends_on", "models/typo does not exist", "endpoints/typo does not exist")
 	w.write(tf.Dir, later("terraform_data.controller"))
 	rigtest.Contains(t, w.apply(tf), `pool = "local"`)
 }
