@@ -42,6 +42,8 @@ func (r *document[M, D]) Create(ctx context.Context, req resource.CreateRequest,
 	if !ok {
 		return
 	}
+	ctx, cancel := outlasting(ctx)
+	defer cancel()
 	call, name := r.create(plan)
 	created, err := client.Do[D](ctx, r.client, call)
 	if ebb.CodeOf(err) == ebb.AlreadyExists {

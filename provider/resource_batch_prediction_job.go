@@ -68,8 +68,7 @@ func (r *batchJobResource) Create(ctx context.Context, req resource.CreateReques
 	if resp.Diagnostics.Append(problems...); problems.HasError() {
 		return
 	}
-	// Ctrl-C must not come between submitting a job and hearing its name.
-	submitCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTime)
+	submitCtx, cancel := outlasting(ctx)
 	defer cancel()
 	job, err := r.client.SubmitJob(submitCtx, ebb.Location(plan.Project, plan.Location), plan.toAPI())
 	if err != nil {

@@ -23,8 +23,6 @@ const (
 	cleanupTime = 5 * time.Minute
 	// defaultDeleteTimeout covers the longest request followed by the longest grace period.
 	defaultDeleteTimeout = ebb.MaxInferenceTimeout + ebb.MaxGracePeriod
-	// partingTime bounds the calls that are still made after Ctrl-C.
-	partingTime = 15 * time.Second
 )
 
 type deploymentResource struct{ base[deploymentState] }
@@ -46,8 +44,7 @@ func (r *deploymentResource) Create(ctx context.Context, req resource.CreateRequ
 	}
 	r.warnOfTwin(ctx, plan, &resp.Diagnostics)
 
-	// Ctrl-C must not come between asking for a deployment and hearing its name.
-	submitCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTime)
+	submitCtx, cancel := outlasting(ctx)
 	defer cancel()
 	op, err := r.client.Deploy(submitCtx, plan.Endpoint, plan.toAPI(), timeout)
 	if err != nil {
@@ -65,7 +62,12 @@ func (r *deploymentResource) Create(ctx context.Context, req resource.CreateRequ
 		r.fail(&resp.Diagnostics, "create", req.Config.Raw, err)
 		return
 	}
-	r.finish(ctx, plan, req.Plan.Raw, &resp.State, &resp.Diagnostics)
+	// An error would taint it, and the next apply would replace a deployment that serves.
+	if err := r.finish(ctx, plan, req.Plan.Raw, &resp.State, &resp.Diagnostics); err != nil {
+		plan.State = ebb.Deployed
+		r.save(ctx, plan, req.Plan.Raw, &resp.State, &resp.Diagnostics)
+		resp.Diagnostics.AddWarning("Deployed, but its status is not known", fmt.Sprintf("%s: %v. The next refresh reads it.", plan.ID, err))
+	}
 }
 
 func (r *deploymentResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
@@ -94,7 +96,9 @@ func (r *deploymentResource) Update(ctx context.Context, req resource.UpdateRequ
 
 	wanted := plan.toAPI().Settings
 	if mask := changedFields(state.toAPI().Settings, wanted); len(mask) > 0 {
-		op, err := r.client.UpdateDeployment(ctx, state.ID, wanted, mask, timeout)
+		submitCtx, cancel := outlasting(ctx)
+		defer cancel()
+		op, err := r.client.UpdateDeployment(submitCtx, state.ID, wanted, mask, timeout)
 		if err == nil {
 			op, err = r.wait(ctx, op, cmp.Or(timeout, ebb.MaxDeadline)+cleanupTime)
 		}
@@ -103,7 +107,9 @@ func (r *deploymentResource) Update(ctx context.Context, req resource.UpdateRequ
 			return
 		}
 	}
-	r.finish(ctx, plan, req.Plan.Raw, &resp.State, &resp.Diagnostics)
+	if err := r.finish(ctx, plan, req.Plan.Raw, &resp.State, &resp.Diagnostics); err != nil {
+		r.fail(&resp.Diagnostics, "read", req.Plan.Raw, err)
+	}
 }
 
 func (r *deploymentResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
@@ -171,14 +177,14 @@ func (r *deploymentResource) abandon(ctx context.Context, op ebb.Operation) erro
 }
 
 // finish saves a deployment whose operation has succeeded, and warns if it is only partly up.
-func (r *deploymentResource) finish(ctx context.Context, plan deploymentState, prior tftypes.Value, state *tfsdk.State, diags *diag.Diagnostics) {
+func (r *deploymentResource) finish(ctx context.Context, plan deploymentState, prior tftypes.Value, state *tfsdk.State, diags *diag.Diagnostics) error {
 	d, err := client.Get[ebb.DeployedModel](ctx, r.client, plan.ID)
 	if err != nil {
-		r.fail(diags, "read", prior, err)
-		return
+		return err
 	}
 	r.save(ctx, plan.refreshed(d), prior, state, diags)
 	if d.State == ebb.Deployed && d.Status.Message != "" {
 		diags.AddWarning("Partial deployment", fmt.Sprintf("%s is serving, and keeps trying for the rest: %s", d.Name, d.Status.Message))
 	}
+	return nil
 }

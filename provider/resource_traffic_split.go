@@ -93,6 +93,8 @@ func (r *splitResource) write(ctx context.Context, plan tfsdk.Plan, private priv
 	if !ok {
 		return
 	}
+	ctx, cancel := outlasting(ctx) // or the split would have an owner that no state knows, and that nothing releases
+	defer cancel()
 	owner := rand.Text()
 	if _, err := r.client.SetTrafficSplit(ctx, split.Endpoint, split.toAPI(owner)); err != nil {
 		r.fail(diags, "set", plan.Raw, err)
