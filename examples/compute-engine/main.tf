@@ -18,6 +18,7 @@ variable "image" {
 }
 
 variable "zones" {
+  type    = list(string)
   default = ["us-central1-a", "us-central1-b", "us-central1-c"]
 }
 
