@@ -21,7 +21,7 @@ func batchRoutes(s *service.Service) []route {
 			}, pageSizeParam, pageTokenParam),
 		plain(http.MethodGet, item(kind), "GetBatchPredictionJob", "Get a batch prediction job and its progress, or wait for it to end",
 			func(ctx context.Context, c call) (ebb.BatchJob, error) {
-				return s.WaitBatchJob(ctx, c.name, min(c.wait.Std(), maxWait))
+				return s.WaitBatchJob(ctx, c.name, c.patience())
 			}, waitParam),
 		withBody(http.MethodPut, item(kind), "UpdateBatchPredictionJob", "Replace what describes a batch prediction job",
 			func(ctx context.Context, c call, body ebb.BatchJob) (ebb.BatchJob, error) {
@@ -37,7 +37,7 @@ func batchRoutes(s *service.Service) []route {
 			}),
 		plain(http.MethodGet, place{kind, "/logs"}, "GetBatchPredictionJobLogs", "Get the last log lines of each of a job's replicas",
 			func(ctx context.Context, c call) (ebb.Page[ebb.ReplicaLog], error) {
-				return s.BatchJobLogs(ctx, c.name, c.lines)
+				return s.BatchJobLogs(ctx, c.name, c.logs.Lines)
 			}, linesParam),
 	}
 }

@@ -43,8 +43,8 @@ func trafficRoutes(s *service.Service) []route {
 			}),
 		plain(http.MethodDelete, at, "ReleaseTrafficSplit", "Stop managing a traffic split, and leave its shares as they are",
 			func(ctx context.Context, c call) (ebb.TrafficSplit, error) {
-				return s.ReleaseTrafficSplit(ctx, c.name, c.id, c.options)
-			}, text("owner", "The split's owner. Any other value does nothing.", func(c *call) *string { return &c.id })),
+				return s.ReleaseTrafficSplit(ctx, c.name, c.owner, c.options)
+			}, text("owner", "The split's owner. Any other value does nothing.", func(c *call) *string { return &c.owner })),
 	}
 }
 
@@ -75,7 +75,7 @@ func deploymentRoutes(s *service.Service) []route {
 			func(ctx context.Context, c call) (ebb.Recording, error) { return s.Recording(ctx, c.name) }),
 		plain(http.MethodGet, place{kind, "/logs"}, "GetLogs", "Get the last log lines of each replica",
 			func(ctx context.Context, c call) (ebb.Page[ebb.ReplicaLog], error) {
-				return s.Logs(ctx, c.name, c.lines)
+				return s.Logs(ctx, c.name, c.logs.Lines)
 			}, linesParam),
 	}
 }
@@ -86,7 +86,7 @@ func operationRoutes(s *service.Service) []route {
 		list(s, collection(kind), "ListOperations", "List operations", store.Operations, "/"),
 		plain(http.MethodGet, item(kind), "GetOperation", "Get an operation, or wait for it",
 			func(ctx context.Context, c call) (ebb.Operation, error) {
-				return s.WaitOperation(ctx, c.name, min(c.wait.Std(), maxWait))
+				return s.WaitOperation(ctx, c.name, c.patience())
 			}, waitParam),
 		plain(http.MethodPost, place{kind, "/cancel"}, "CancelOperation", "Make a running deploy or update fail, which undoes it",
 			func(ctx context.Context, c call) (ebb.Operation, error) {
@@ -116,6 +116,8 @@ func projectRoutes(s *service.Service) []route {
 				return s.DeleteQuota(ctx, quota(c), c.options)
 			}),
 		plain(http.MethodGet, place{ebb.KindProject, "/usage"}, "GetUsage", "Get running time and cost by day, deployed model and pool",
-			func(ctx context.Context, c call) (ebb.Page[ebb.Usage], error) { return s.Usage(ctx, c.name, c.period) }, periodParam),
+			func(ctx context.Context, c call) (ebb.Page[ebb.Usage], error) {
+				return s.Usage(ctx, c.name, c.usage.Period)
+			}, periodParam),
 	}
 }
