@@ -46,14 +46,18 @@ func (s *Service) History(ctx context.Context, name ebb.Name, span ebb.Duration)
 	return s.Reconciler.History(name, span.Or(DefaultSpan)), nil
 }
 
-// DeploymentUsage is Usage for one deployment's last UsageDays days. It reads nothing of the project's other deployments.
-func (s *Service) DeploymentUsage(ctx context.Context, name ebb.Name) (ebb.Page[ebb.Usage], error) {
-	if _, err := s.GetDeployment(ctx, name); err != nil {
-		return ebb.Page[ebb.Usage]{}, err
+// ListGateways returns the lone gateways and the standby controllers.
+func (s *Service) ListGateways(ctx context.Context) (ebb.Page[ebb.Gateway], error) {
+	if err := s.mayView(ctx, ""); err != nil {
+		return ebb.Page[ebb.Gateway]{}, err
 	}
-	prefixes := make([]ebb.Name, UsageDays)
-	for ago := range prefixes {
-		prefixes[ago] = ebb.Usage{Day: s.now().AddDate(0, 0, -ago).Format(time.DateOnly), Deployment: name}.Name()
+	return ebb.Page[ebb.Gateway]{Items: s.Gateways.Gateways()}, nil
+}
+
+// Recording returns a deployment's traffic over the last week.
+func (s *Service) Recording(ctx context.Context, deployment ebb.Name) (ebb.Recording, error) {
+	if err := s.mayView(ctx, deployment); err != nil {
+		return ebb.Recording{}, err
 	}
-	return s.usage(ctx, name, prefixes...)
+	return s.Reconciler.Recording(ctx, deployment)
 }

@@ -1,22 +1,12 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
-
-// changeCapacity is a command after which blocked deployments may have room.
-func changeCapacity[T any](ctx context.Context, s *Service, a act, opt Options, fn func(*store.Tx) (T, error)) (T, error) {
-	reply, err := command(ctx, s, a, opt, fn)
-	if err == nil && !opt.ValidateOnly {
-		s.Reconciler.CapacityChanged()
-	}
-	return reply, err
-}
 
 // CreatePool declares a pool. Declaring the built-in one replaces its default settings.
 func (s *Service) CreatePool(ctx context.Context, parent ebb.Name, id string, p ebb.Pool, opt Options) (ebb.Pool, error) {
@@ -69,34 +59,5 @@ func (s *Service) DeletePool(ctx context.Context, name ebb.Name, opt Options) (E
 			}
 		}
 		return Empty{}, store.Pools.Remove(tx, name)
-	})
-}
-
-// CreateQuota sets a quota on a project that has none.
-func (s *Service) CreateQuota(ctx context.Context, name ebb.Name, q ebb.Quota, opt Options) (ebb.Quota, error) {
-	return command(ctx, s, adminAct("CreateQuota", name).within(""), opt, func(tx *store.Tx) (ebb.Quota, error) {
-		q.Name = name
-		if err := q.Validate().Err(); err != nil {
-			return q, err
-		}
-		return q, store.Quotas.Create(tx, name, q)
-	})
-}
-
-// UpdateQuota replaces a quota. Lowering it stops nothing that runs; it refuses new replicas until they fit.
-func (s *Service) UpdateQuota(ctx context.Context, name ebb.Name, q ebb.Quota, opt Options) (ebb.Quota, error) {
-	return changeCapacity(ctx, s, adminAct("UpdateQuota", name).within(""), opt, func(tx *store.Tx) (ebb.Quota, error) {
-		return store.Quotas.Update(tx, name, func(old *ebb.Quota) error {
-			q.Name = name
-			*old = q
-			return q.Validate().Err()
-		})
-	})
-}
-
-// DeleteQuota lifts a project's limits.
-func (s *Service) DeleteQuota(ctx context.Context, name ebb.Name, opt Options) (Empty, error) {
-	return changeCapacity(ctx, s, adminAct("DeleteQuota", name).within(""), opt, func(tx *store.Tx) (Empty, error) {
-		return Empty{}, cmp.Or(store.Quotas.Remove(tx, name), tx.StopTally(name.Project()))
 	})
 }
