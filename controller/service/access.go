@@ -5,15 +5,11 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
-
-// AuditLifetime is how long an entry of the audit record is kept.
-const AuditLifetime = 400 * 24 * time.Hour
 
 // act is what a command is about to do. Every command names one, and so is authorised and audited.
 type act struct {
@@ -54,17 +50,6 @@ func (s *Service) permit(ctx context.Context, a act, opt Options) error {
 		return caller.Need(a.right, a.scope)
 	}
 	return nil
-}
-
-func (s *Service) audit(ctx context.Context, tx *store.Tx, a act) error {
-	if a.name == "" {
-		return nil
-	}
-	entry := ebb.AuditEntry{Time: s.now(), Caller: s.Caller(ctx).Name, Action: a.name, Target: a.target, Detail: a.detail}
-	if a.scope.InProject() {
-		entry.Project = a.scope.Project()
-	}
-	return tx.AddAudit(entry)
 }
 
 // outside is for a command that acts outside the store. It is audited first, so that nothing happens unrecorded.
@@ -128,16 +113,6 @@ func allowed(tx *store.Tx, caller *ebb.Caller, in ebb.Name, check func(ebb.Allow
 		return caller.Refuse("%v", err)
 	}
 	return nil
-}
-
-// ListAudit returns who changed what in a project, or anywhere if that is empty, the newest first.
-func (s *Service) ListAudit(ctx context.Context, project ebb.Name, p Paging) (ebb.Page[ebb.AuditEntry], error) {
-	if err := s.permit(ctx, adminAct("", project), Options{ValidateOnly: true}); err != nil {
-		return ebb.Page[ebb.AuditEntry]{}, err
-	}
-	return store.View(ctx, s.Store, func(tx *store.Tx) (ebb.Page[ebb.AuditEntry], error) {
-		return store.Audit.Page(tx, store.AuditPrefix(project), p.Token, p.Limit())
-	})
 }
 
 // mayBorrow checks what a deployment newly takes from other projects. A model brings its project's secrets along.
