@@ -12,21 +12,21 @@ import (
 
 // CreateModel registers a model and its first version.
 func (s *Service) CreateModel(ctx context.Context, parent ebb.Name, id string, m ebb.Model, opt Options) (ebb.Model, error) {
-	return command(ctx, s, deployerAct("CreateModel", ebb.KindModel.Name(parent, id)), opt, func(tx *store.Tx) (ebb.Model, error) {
-		return s.createModel(tx, s.Caller(ctx), parent, id, Upload{Model: m})
-	})
+	return s.createModel(ctx, parent, id, Upload{Model: m}, opt)
 }
 
-func (s *Service) createModel(tx *store.Tx, caller *ebb.Caller, parent ebb.Name, id string, u Upload) (m ebb.Model, err error) {
-	m = u.Model
-	if m.Name, err = newName(ebb.KindModel, parent, id, u.validate()); err != nil {
-		return m, err
-	}
-	m.Aliases, m.Times = nil, s.created()
-	if err := addVersion(tx, caller, &m, u.VersionNotes, append([]string{ebb.DefaultAlias}, u.Aliases...)); err != nil {
-		return m, err
-	}
-	return m, store.Models.Create(tx, m.Name, m)
+func (s *Service) createModel(ctx context.Context, parent ebb.Name, id string, u Upload, opt Options) (ebb.Model, error) {
+	return command(ctx, s, deployerAct("CreateModel", ebb.KindModel.Name(parent, id)), opt, func(tx *store.Tx) (m ebb.Model, err error) {
+		m = u.Model
+		if m.Name, err = newName(ebb.KindModel, parent, id, u.validate()); err != nil {
+			return m, err
+		}
+		m.Aliases, m.Times = nil, s.created()
+		if err := addVersion(tx, s.Caller(ctx), &m, u.VersionNotes, append([]string{ebb.DefaultAlias}, u.Aliases...)); err != nil {
+			return m, err
+		}
+		return m, store.Models.Create(tx, m.Name, m)
+	})
 }
 
 // UpdateModel replaces a model's fields. A change to what runs adds a version, which becomes the default;
@@ -59,9 +59,7 @@ func (u Upload) validate() ebb.Violations { return append(u.Model.Validate(), u.
 // UploadModel is CreateModel with notes and aliases for the first version. With no ID, the model is given one.
 func (s *Service) UploadModel(ctx context.Context, parent ebb.Name, id string, u Upload, opt Options) (ebb.Model, error) {
 	id = cmp.Or(id, "model-"+randomNumber(12))
-	return command(ctx, s, deployerAct("CreateModel", ebb.KindModel.Name(parent, id)), opt, func(tx *store.Tx) (ebb.Model, error) {
-		return s.createModel(tx, s.Caller(ctx), parent, id, u)
-	})
+	return s.createModel(ctx, parent, id, u, opt)
 }
 
 // UploadVersion adds a version, even one that runs the same as the last. The model keeps its display name and

@@ -23,7 +23,7 @@ func (s *Service) Overview(ctx context.Context) (ebb.Overview, error) {
 	if err := s.mayViewSome(ctx); err != nil {
 		return ebb.Overview{}, err
 	}
-	all, err := store.View(ctx, s.Store, func(tx *store.Tx) (inventory, error) { return takeInventory(tx, "") })
+	all, err := store.View(ctx, s.Store, takeInventory)
 	if err != nil {
 		return ebb.Overview{}, err
 	}
@@ -31,12 +31,12 @@ func (s *Service) Overview(ctx context.Context) (ebb.Overview, error) {
 	return ebb.Overview{Time: s.now(), Endpoints: s.summariseEndpoints(all), Pools: all.summarisePools(), Quotas: all.quotaUse()}, nil
 }
 
-func takeInventory(tx *store.Tx, prefix ebb.Name) (all inventory, _ error) {
+func takeInventory(tx *store.Tx) (all inventory, _ error) {
 	var errs [5]error
-	all.endpoints, errs[0] = store.Endpoints.List(tx, prefix)
-	all.deployments, errs[1] = store.Deployments.List(tx, prefix)
-	all.replicas, errs[2] = store.Replicas.List(tx, prefix)
-	all.quotas, errs[3] = store.Quotas.List(tx, prefix)
+	all.endpoints, errs[0] = store.Endpoints.List(tx, "")
+	all.deployments, errs[1] = store.Deployments.List(tx, "")
+	all.replicas, errs[2] = store.Replicas.List(tx, "")
+	all.quotas, errs[3] = store.Quotas.List(tx, "")
 	all.pools, errs[4] = store.Pools.List(tx, "")
 	return all, errors.Join(errs[:]...)
 }
