@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/felixge/httpsnoop"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // RequestIDHeader carries a request's ID, both ways.
@@ -70,7 +72,7 @@ func (t tagging) WithGroup(name string) slog.Handler { return tagging{t.Handler.
 func Requests(log *slog.Logger, matters func(*http.Request) bool, next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		id := r.Header.Get(RequestIDHeader)
-		if id == "" || len(id) > maxRequestID || strings.ContainsFunc(id, func(c rune) bool { return c <= ' ' || c > '~' }) {
+		if id == "" || len(id) > maxRequestID || !ebb.IsPrintable(id) {
 			id = strings.ToLower(rand.Text())
 		}
 		tags := []slog.Attr{slog.String("request_id", id)}
