@@ -19,23 +19,14 @@ func New(version string) *cobra.Command {
 		Version:      version,
 		SilenceUsage: true,
 	}
-	root.AddCommand(serveCommand(version), gatewayCommand(version), agentCommand(version), adminCommand(), superviseCommand(), podCommand())
+	root.AddCommand(serveCommand(version), gatewayCommand(version), agentCommand(version), adminCommand(), podCommand())
 	root.AddCommand(backupCommand(), restoreCommand())
 	addOperatorCommands(root)
 	return root
 }
 
-const supervise = "supervise"
-
-func superviseCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:    supervise + " FOLDER",
-		Short:  "Run one replica; the controller starts this itself",
-		Hidden: true,
-		Args:   cobra.ExactArgs(1),
-		RunE:   func(_ *cobra.Command, args []string) error { return supervisor.Main(supervisor.Folder(args[0])) },
-	}
-}
+// supervise is no cobra command: package cmd/ebb/supervise runs it before main.
+const supervise = supervisor.Command
 
 func addDataDirFlag(cmd *cobra.Command, dir *controller.DataDir) {
 	cmd.Flags().StringVar((*string)(dir), "data-dir", inHome(".ebb"), "the folder that holds the controller's state")

@@ -2,7 +2,7 @@
 //
 // It only translates. Management turns calls into those of the service, which holds the rules, and Prediction turns
 // them into requests to the gateway. Both versions are served from v1beta1's types, which are v1's and a few more:
-// linking a second set would add to the start of every replica.
+// linking a second set would add to the start of every command.
 package vertex
 
 import (

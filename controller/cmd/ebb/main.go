@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/cli"
+	_ "github.com/ebb-serving/terraform-provider-ebb/controller/cmd/ebb/supervise" // runs in place of main for a replica
 )
 
 // version is set at build time.

@@ -16,6 +16,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Command is the argument that makes `ebb` a supervisor. A folder follows it.
+const Command = "supervise"
+
 const (
 	lockDescriptor = 3 // the first of exec.Cmd.ExtraFiles
 	heartbeat      = time.Second
