@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -22,9 +21,10 @@ func jobAttributes() *syscall.SysProcAttr {
 
 // children reads the kernel's own lists, where a library would read every process on the machine for each parent.
 func children(pid int) (pids []int) {
-	lists, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/task/*/children") // the pattern is valid
-	for _, list := range lists {
-		text, _ := os.ReadFile(list) // a thread that has just ended has no children
+	tasks := "/proc/" + strconv.Itoa(pid) + "/task/"
+	threads, _ := os.ReadDir(tasks) // a glob would also list each thread's folder, which takes several times as long
+	for _, thread := range threads {
+		text, _ := os.ReadFile(tasks + thread.Name() + "/children") // a thread that has just ended has no children
 		for field := range strings.FieldsSeq(string(text)) {
 			if child, err := strconv.Atoi(field); err == nil {
 				pids = append(pids, child)
