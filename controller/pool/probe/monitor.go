@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
@@ -16,7 +17,12 @@ import (
 const (
 	fastestPoll = 5 * time.Millisecond
 	slowestPoll = 250 * time.Millisecond
+	// pollSpacing is shared by all that start at once, or polling hundreds would take the CPU that they need to start.
+	pollSpacing = time.Millisecond
 )
+
+// starting counts the replicas that this process polls rapidly.
+var starting atomic.Int64
 
 // Monitor keeps one replica's phase true to its probes.
 type Monitor struct {
@@ -55,6 +61,8 @@ func (m Monitor) Run(ctx context.Context) error {
 }
 
 func (m Monitor) start(ctx context.Context, health ebb.Probe) error {
+	starting.Add(1)
+	defer starting.Add(-1)
 	if p := m.Container.StartupProbe; p != nil {
 		// Only a threshold that the model sets cuts a start short. Otherwise it has until the deploy's deadline.
 		patience := time.Duration(p.FailureThreshold) * p.WithDefaults().Period.Std()
@@ -86,7 +94,8 @@ func (m Monitor) awaitPass(ctx context.Context, p ebb.Probe, patience time.Durat
 			return err
 		default:
 			m.Feed.Update(func(s *pool.Status) { s.Message = err.Error() })
-			passes, wait = 0, min(max(time.Since(begin)/200, fastestPoll), slowestPoll, p.Period.Std())
+			share := time.Duration(starting.Load()) * pollSpacing
+			passes, wait = 0, min(max(time.Since(begin)/200, share, fastestPoll), slowestPoll, p.Period.Std())
 		}
 	}
 	return nil

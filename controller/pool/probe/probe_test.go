@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -45,6 +46,28 @@ func TestSlowLoadIsNotKilledAndIsNoticedAtOnce(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestReplicasThatStartTogetherShareTheirPolls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var polls atomic.Int64
+		feeds := make([]*pool.Feed, 200)
+		for i := range feeds {
+			feeds[i], _ = monitor(t, ebb.Container{}, func(_ ebb.Probe, at time.Duration) bool {
+				polls.Add(1)
+				return at >= 2*time.Second
+			})
+		}
+		time.Sleep(2*time.Second + slowestPoll)
+		for _, feed := range feeds {
+			if feed.Status().Phase != pool.Ready {
+				t.Fatalf("one is still %s", feed.Status().Phase)
+			}
+		}
+		if polls.Load() > 4000 {
+			t.Errorf("%d polls in two seconds", polls.Load())
+		}
+	})
 }
 
 func TestFourthFailedHealthCheckRemovesTrafficAndOnePassRestoresIt(t *testing.T) {
