@@ -1,12 +1,8 @@
 package vertex
 
 import (
-	"cmp"
 	"encoding/base64"
-	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -19,10 +15,13 @@ import (
 
 // listRequest is what every request for a list has.
 type listRequest interface {
+	proto.Message
 	GetFilter() string
 	GetPageSize() int32
 	GetPageToken() string
 }
+
+var errPageToken = ebb.Invalid("page_token", "is not the next_page_token of this list")
 
 // source reads a page of resources, in order of name.
 type source[M any] func(service.Paging) (ebb.Page[M], error)
@@ -42,7 +41,7 @@ func (read source[M]) take(size int, token string, pass func(M) bool) (taken ebb
 	}
 }
 
-// list returns the page that a request asks for, and the next one's token. An order takes reading the whole list.
+// list returns the page that a request asks for, and the next one's token.
 func list[M proto.Message](request listRequest, orderBy string, read source[M]) ([]M, string, error) {
 	var zero M
 	descriptor := zero.ProtoReflect().Descriptor()
@@ -59,9 +58,8 @@ func list[M proto.Message](request listRequest, orderBy string, read source[M]) 
 		return nil, "", err
 	}
 	token, err := base64.RawURLEncoding.DecodeString(request.GetPageToken())
-	offset, notNumber := strconv.ParseUint(cmp.Or(string(token), "0"), 10, 31)
-	if err != nil || !ebb.IsPrintable(string(token)) || (orderBy != "" && notNumber != nil) {
-		return nil, "", ebb.Invalid("page_token", "is not the next_page_token of this list")
+	if err != nil || !ebb.IsPrintable(string(token)) {
+		return nil, "", errPageToken
 	}
 	if request.GetPageSize() < 0 {
 		return nil, "", ebb.Invalid("page_size", "must not be negative")
@@ -73,45 +71,12 @@ func list[M proto.Message](request listRequest, orderBy string, read source[M]) 
 	if orderBy == "" {
 		page, err = read.take(size, string(token), pass)
 	} else {
-		page, err = read.take(math.MaxInt, "", pass)
-		slices.SortStableFunc(page.Items, func(a, b M) int { return order(a.ProtoReflect(), b.ProtoReflect()) })
-		if page.Items = page.Items[min(int(offset), len(page.Items)):]; len(page.Items) > size {
-			page.Items, page.NextPageToken = page.Items[:size], strconv.Itoa(int(offset)+size)
-		}
+		page, err = sortedList[M]{read, pass, order, queryOf(request, orderBy)}.page(size, string(token))
 	}
 	for _, item := range page.Items {
 		trim(item.ProtoReflect())
 	}
 	return page.Items, base64.RawURLEncoding.EncodeToString([]byte(page.NextPageToken)), err
-}
-
-// parseOrder reads a list such as "display_name, create_time desc".
-func parseOrder(orderBy string, message protoreflect.MessageDescriptor) (func(a, b protoreflect.Message) int, error) {
-	type key struct {
-		column
-		sign int
-	}
-	var keys []key
-	for term := range strings.FieldsFuncSeq(orderBy, func(r rune) bool { return r == ',' }) {
-		name, direction, _ := strings.Cut(strings.TrimSpace(term), " ")
-		col, err := findColumn(message, name)
-		if err != nil {
-			return nil, err
-		}
-		sign, ok := map[string]int{"": 1, "asc": 1, "desc": -1}[strings.ToLower(strings.TrimSpace(direction))]
-		if !ok || len(keys) == message.Fields().Len() {
-			return nil, fmt.Errorf(`%.200q is not a short list of fields, each alone or followed by "desc"`, orderBy)
-		}
-		keys = append(keys, key{col, sign})
-	}
-	return func(a, b protoreflect.Message) int {
-		for _, k := range keys {
-			if order := cmp.Compare(k.read(a), k.read(b)); order != 0 {
-				return k.sign * order
-			}
-		}
-		return 0
-	}, nil
 }
 
 // parseReadMask returns what clears the fields that a request does not ask for. A path keeps the whole of its first field.
