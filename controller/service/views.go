@@ -22,7 +22,8 @@ func (s *Service) ViewEndpoint(ctx context.Context, name ebb.Name) (EndpointView
 // ViewEndpoints returns the endpoints of a location.
 func (s *Service) ViewEndpoints(ctx context.Context, parent ebb.Name, p Paging) (ebb.Page[EndpointView], error) {
 	return viewPage(ctx, s, store.Endpoints, ebb.KindEndpoint.Name(parent, ""), p, func(tx *store.Tx, e ebb.Endpoint) (EndpointView, error) {
-		return viewEndpoint(tx, e.Name)
+		deployments, err := store.Deployments.List(tx, e.Name+"/")
+		return EndpointView{e, deployments}, err
 	})
 }
 
@@ -35,6 +36,11 @@ func viewEndpoint(tx *store.Tx, name ebb.Name) (v EndpointView, err error) {
 
 func (v EndpointView) checkTraffic() error {
 	return cmp.Or(checkSplit(v.Name, v.Traffic, v.Deployments).Err(), admitAll(v.Endpoint, v.Deployments))
+}
+
+// ViewDeployment returns one deployment of an EndpointView, without reading the others.
+func (s *Service) ViewDeployment(ctx context.Context, name ebb.Name) (ebb.Deployment, error) {
+	return Get(ctx, s, store.Deployments, name)
 }
 
 // ModelView is one version of a model.
@@ -50,7 +56,10 @@ func (s *Service) ViewModel(ctx context.Context, name ebb.Name) (ModelView, erro
 
 // ViewModels returns the default version of each model of a location.
 func (s *Service) ViewModels(ctx context.Context, parent ebb.Name, p Paging) (ebb.Page[ModelView], error) {
-	return viewPage(ctx, s, store.Models, parent+"/", p, func(tx *store.Tx, m ebb.Model) (ModelView, error) { return viewModel(tx, m.Name) })
+	return viewPage(ctx, s, store.Models, parent+"/", p, func(tx *store.Tx, m ebb.Model) (ModelView, error) {
+		version, err := store.ModelVersions.Get(tx, m.Aliases.Resolve(m.Name))
+		return ModelView{m, version}, err
+	})
 }
 
 // ViewVersions returns a model's versions.

@@ -133,6 +133,8 @@ func (t Table[T]) page(tx *Tx, prefix ebb.Name, token string, size int, rows int
 	var name string
 	var body sql.RawBytes
 	page.Items = []T{}
+	// Without the cast, SQLite compiles the query a second time once it knows the limit.
+	query := "SELECT name, body FROM " + t.table + " WHERE name >= $1 AND name < $2 ORDER BY name LIMIT CAST($3 AS BIGINT)"
 	err = tx.each([]any{&name, &body}, func() error {
 		var value T
 		if err := json.Unmarshal(body, &value); err != nil || !keep(value) {
@@ -144,7 +146,7 @@ func (t Table[T]) page(tx *Tx, prefix ebb.Name, token string, size int, rows int
 			page.NextPageToken = name[len(prefix):]
 		}
 		return nil
-	}, "SELECT name, body FROM "+t.table+" WHERE name >= $1 AND name < $2 ORDER BY name LIMIT $3", prefix+ebb.Name(token), prefix+last, rows)
+	}, query, prefix+ebb.Name(token), prefix+last, rows)
 	return page, t.wrap("list", prefix, err)
 }
 

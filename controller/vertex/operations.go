@@ -2,7 +2,6 @@ package vertex
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	pb "cloud.google.com/go/aiplatform/apiv1beta1/aiplatformpb"
@@ -200,23 +199,26 @@ func (c *call) responseOf(op ebb.Operation) (proto.Message, error) {
 		return &pb.UndeployModelResponse{}, nil
 	case ebb.VerbUpload:
 		return &pb.UploadModelResponse{Model: string(op.Target.Base()), ModelVersionId: op.Target.Version()}, nil
+	case ebb.VerbDeploy:
+		deployed, err := c.deployedBy(op)
+		return &pb.DeployModelResponse{DeployedModel: deployed}, err
+	case ebb.VerbUpdate:
+		deployed, err := c.deployedBy(op)
+		return &pb.MutateDeployedModelResponse{DeployedModel: deployed}, err
 	}
-
-	endpoint, deployed := &pb.Endpoint{Name: string(owner(op))}, &pb.DeployedModel{Id: op.Target.ID()}
 	e, err := c.service.ViewEndpoint(c.ctx, owner(op))
-	if err == nil {
-		endpoint = c.fromEndpoint(e)
-	} else if ebb.CodeOf(err) != ebb.NotFound {
+	if ebb.CodeOf(err) == ebb.NotFound {
+		return &pb.Endpoint{Name: string(owner(op))}, nil
+	}
+	return c.fromEndpoint(e), err
+}
+
+func (c *call) deployedBy(op ebb.Operation) (*pb.DeployedModel, error) {
+	d, err := c.service.ViewDeployment(c.ctx, op.Target)
+	if ebb.CodeOf(err) == ebb.NotFound {
+		return &pb.DeployedModel{Id: op.Target.ID()}, nil
+	} else if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(e.Deployments, func(d ebb.Deployment) bool { return d.Name == op.Target }); i >= 0 {
-		deployed = fromDeployment(e.Deployments[i])
-	}
-	switch op.Verb {
-	case ebb.VerbDeploy:
-		return &pb.DeployModelResponse{DeployedModel: deployed}, nil
-	case ebb.VerbUpdate:
-		return &pb.MutateDeployedModelResponse{DeployedModel: deployed}, nil
-	}
-	return endpoint, nil
+	return fromDeployment(d), nil
 }
