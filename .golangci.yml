@@ -62,7 +62,7 @@ linters:
             - pkg: github.com/ebb-serving/terraform-provider-ebb/controller/store
               desc: the gateway, pools and signals never touch the store
         google-types:
-          files: ["$all", "!**/controller/vertex/**"]
+          files: ["$all", "!**/controller/vertex/**", "!**/internal/bench/**"]
           deny:
             - pkg: cloud.google.com/go/aiplatform
               desc: Vertex AI's types stay inside package vertex
@@ -72,7 +72,7 @@ linters:
             - pkg: github.com/ebb-serving/terraform-provider-ebb/controller/store
               desc: the translation reaches state only through the service
             - pkg: cloud.google.com/go/aiplatform/apiv1/
-              desc: a second set of types would add to the start of every replica
+              desc: a second set of types would add to the start of every command
             - pkg: cloud.google.com/go/aiplatform/apiv1beta1$
               desc: the generated client is for tests
         reconcile:

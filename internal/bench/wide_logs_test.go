@@ -21,23 +21,23 @@ func tryLogs(t trial) {
 		text := make([]string, lines)
 		for i := range text {
 			written++
-			text[i] = fmt.Sprintf("INFO request=%d %s 200 tokens=%d took=%dms", written, mark, written*31%4096, written*17%900)
+			text[i] = fmt.Sprintf("INFO request=%d tokens=%d took=%dms %s", written, written*31%4096, written*17%900, mark)
 		}
 		s.call(http.MethodPost, "/v1/"+string(endpoint)+":predict", fmt.Sprintf(`{"instances": [], "parameters": {"log": %q}}`, strings.Join(text, "\n")))
 	}
 	query := client.LogQuery{Cursor: rigtest.Must(s.c.FollowLogs(t.Context(), name, client.LogQuery{}))(t).Cursor}
 
 	s.once("Follow 1,000 log lines, 100 at a time", viaDashboard, func() {
-		for read := 0; read < n; {
+		for written < n {
 			say(100)
-			for read < written {
+			// A line that was read while it was being written comes in two parts.
+			for text := ""; strings.Count(text, mark) < 100; {
 				batch := rigtest.Must(s.c.FollowLogs(t.Context(), name, query))(t)
 				for _, news := range batch.Items {
-					read += len(news.Lines)
+					text += strings.Join(news.Lines, "")
 				}
 				query.Cursor = batch.Cursor
 			}
-			t.expect("lines", read, written)
 		}
 	})
 	const job = "Tail 1,000 log lines"
