@@ -10,7 +10,7 @@ export PATH=$PATH:/usr/sbin:/sbin
 fail() { echo "hosts.sh: $*" >&2; exit 1; }
 
 missing() {
-  for tool in ip unshare curl systemd-analyze; do command -v $tool >/dev/null || echo $tool; done
+  for tool in ip iptables unshare curl systemd-analyze; do command -v $tool >/dev/null || echo $tool; done
 }
 
 if [ "${1:-}" = --inside ]; then
@@ -28,7 +28,7 @@ fi
 [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ] || fail "network namespaces take Linux and root"
 if [ -n "$(missing)" ] && command -v apt-get >/dev/null; then
   apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends iproute2 util-linux curl systemd >/dev/null
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends iproute2 iptables util-linux curl systemd >/dev/null
 fi
 [ -z "$(missing)" ] || fail "cannot find or install:" $(missing)
 

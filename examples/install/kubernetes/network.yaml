@@ -24,6 +24,7 @@ spec:
   egress:
     - to:
         - namespaceSelector: {} # some network plugins count no Pod as part of an ipBlock
-        - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16]}
+        # Besides the usual one: Alibaba's, Azure's WireServer and Oracle's old one.
+        - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16, 100.100.100.200/32, 168.63.129.16/32, 192.0.0.192/32]}
         - ipBlock: {cidr: "::/0", except: ["fd00:ec2::/32", "fd20:ce::254/128"]}
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}] # a node's own name server is link-local too
