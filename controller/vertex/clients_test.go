@@ -3,12 +3,9 @@
 package vertex_test
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -158,24 +155,13 @@ func TestThePythonSDKTakesAModelThroughItsLife(t *testing.T) {
 	for _, transport := range []string{"grpc", "rest"} {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()
-			cert, key := loopbackCertificate(t)
+			cert, key, _ := rigtest.LoopbackCertificate(t)
 			c := rigtest.Start(t, "--tls-cert", cert, "--tls-key", key)
 			python := newShell(t, c, "EBB_TOKEN="+c.Token, "REQUESTS_CA_BUNDLE="+cert, "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH="+cert)
 			rigtest.Contains(t, python.run(tool("python-sdk/bin/python"), rigtest.Must(filepath.Abs("testdata/sdk.py"))(t),
 				transport, strings.TrimPrefix(c.Address, "https://"), rigtest.TestServer(t)), "all steps passed")
 		})
 	}
-}
-
-// loopbackCertificate writes out the standard library's own certificate for tests.
-func loopbackCertificate(t *testing.T) (cert, key string) {
-	server := httptest.NewTLSServer(nil)
-	server.Close()
-	files := shell{t: t, dir: t.TempDir()}
-	files.write("cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
-	secret := rigtest.Must(x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey))(t)
-	files.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret})))
-	return filepath.Join(files.dir, "cert.pem"), filepath.Join(files.dir, "key.pem")
 }
 
 func TestGooglesProviderManagesAnEndpoint(t *testing.T) {
