@@ -11,7 +11,7 @@ export CHECKPOINT_DISABLE := 1
 # The linter's cache holds absolute paths, so one that another checkout filled reports on files that are not these.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 
-.PHONY: build install dist demo test test-tofu test-release test-hosts test-cluster test-clients test-postgres test-llama test-monitoring test-browser test-faults fuzz bench lint cross docs
+.PHONY: build install dist demo test test-tofu test-release test-hosts test-cluster test-clients test-postgres test-llama test-monitoring test-browser test-faults fixture fuzz bench lint cross docs
 
 build:
 	$(BUILD) -o bin/ebb ./controller/cmd/ebb
@@ -83,6 +83,11 @@ test-browser:
 # The whole campaign of faults, of which `make test` runs the first rounds. Needs Linux. SEED picks another.
 test-faults:
 	$(TEST) -timeout 1h -v ./internal/faulttest -rounds 200 -seed $(or $(SEED),1)
+
+# What this release stores, which every later one must read. Never run it for a VERSION that is out.
+fixture:
+	rm -rf internal/rig/stored/testdata/'$(VERSION)'
+	EBB_NEW_FIXTURE='$(VERSION)' go test -p 1 -count=1 -run Fixture ./controller ./controller/store ./controller/pool/hosts ./controller/pool/gce ./provider
 
 # Each fuzz target in turn, or those whose names contain FUZZ. `make test` runs only their seeds.
 fuzz:
