@@ -52,6 +52,9 @@ func (c *AgentConfig) validate() error {
 
 // parseAgentURL reads the address at which agents reach a controller.
 func parseAgentURL(text string) (*url.URL, error) {
+	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+		text = "https://" + text
+	}
 	u, err := url.Parse(strings.TrimRight(text, "/"))
 	if err != nil || u.Hostname() == "" || u.Port() == "" || u.String() != (&url.URL{Scheme: "https", Host: u.Host}).String() {
 		return nil, errors.New("must have the form https://HOST:PORT")

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/textfile"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -48,7 +48,7 @@ func (d DataDir) Restore(ctx context.Context, databaseURL string, backup io.Read
 		return result, fmt.Errorf("the backup is restored, but the audit record does not say so: %w", err)
 	}
 	if tokens, err := auth.New(ctx, s, d.TokenFile(), auth.DefaultTrust); err == nil {
-		token, _ := os.ReadFile(d.TokenFile()) // a missing one does not work
+		token, _ := textfile.Read(d.TokenFile()) // a missing one does not work
 		_, err = tokens.Identify("Bearer " + string(token))
 		result.TokenWorks = err == nil
 	}

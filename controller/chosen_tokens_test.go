@@ -34,4 +34,6 @@ func TestChosenTokensReplaceTheStoredOnes(t *testing.T) {
 	cfg := config(t)
 	cfg.Tokens.Admin = "password"
 	rigtest.Contains(t, fmt.Sprint(controller.Run(t.Context(), cfg)), "EBB_ADMIN_TOKEN must be at least 32")
+	cfg.Tokens = auth.Chosen{Admin: admin + "\n", Gateway: admin}
+	rigtest.Contains(t, fmt.Sprint(controller.Run(t.Context(), cfg)), "must differ")
 }

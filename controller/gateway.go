@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"strings"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
@@ -30,7 +29,7 @@ type GatewayConfig struct {
 
 func (c GatewayConfig) controllers() (all []wire.Peer, err error) {
 	peers := newPeers(nil)
-	if peers.token = strings.TrimSpace(c.Token); peers.token == "" {
+	if peers.token = ebb.TrimToken(c.Token); peers.token == "" {
 		return nil, fmt.Errorf("set %s to the token with which the gateway follows its controller", client.TokenVariable)
 	}
 	if len(c.Controllers) == 0 {

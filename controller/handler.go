@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -36,6 +37,9 @@ func (f *front) handler(closing context.Context, metrics prometheus.Gatherer, re
 
 	// Predictions bypass the mux, which would clean and redirect their paths.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "//") { // the caller's address ends in a slash, and few clients follow a redirect
+			r.URL.Path, r.URL.RawPath = r.URL.Path[1:], strings.TrimPrefix(r.URL.RawPath, "/")
+		}
 		if f.leaving.Load() {
 			w.Header().Set("Connection", "close") // so that no request crosses the closing of an idle connection
 		}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/textfile"
 )
 
 // shutdownGrace is how long requests in flight, and then interrupted replicas, get to finish.
@@ -57,7 +59,7 @@ func (c PortConfig) open() (*port, error) {
 	}
 	p := &port{url: "http://", delay: c.ShutdownDelay}
 	if c.TLSCert != "" {
-		pair, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+		pair, err := c.loadKeyPair()
 		if err != nil {
 			return nil, fmt.Errorf("load --tls-cert and --tls-key: %w", err)
 		}
@@ -72,6 +74,15 @@ func (c PortConfig) open() (*port, error) {
 		})
 	}
 	return p, nil
+}
+
+func (c PortConfig) loadKeyPair() (tls.Certificate, error) {
+	chain, chainErr := textfile.Read(c.TLSCert)
+	key, keyErr := textfile.Read(c.TLSKey)
+	if err := cmp.Or(chainErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(chain, key)
 }
 
 // serve serves until ctx ends, and then lets the requests in flight finish. rest answers all that the front does not.

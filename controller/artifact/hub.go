@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/textfile"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -34,13 +35,13 @@ type repository struct {
 
 func openHub(a ebb.Artifact, key ebb.Credential, hub Hub) (source, error) {
 	if key.Secret != "" {
-		if hub.Token = strings.TrimSpace(key.Value.Text()); hub.Token == "" || !ebb.IsPrintable(hub.Token) {
+		if hub.Token = ebb.TrimToken(key.Value.Text()); hub.Token == "" || !ebb.IsPrintable(hub.Token) {
 			return nil, hopeless("secret %s is not a Hugging Face token, which hf:// needs", key.Secret)
 		}
 	}
 	if hub.Token = cmp.Or(hub.Token, os.Getenv("HF_TOKEN")); hub.Token == "" {
 		home, _ := os.UserHomeDir() // without a token, public models can still be read
-		saved, _ := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(home, ".cache", "huggingface")), "token"))
+		saved, _ := textfile.Read(filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(home, ".cache", "huggingface")), "token"))
 		hub.Token = string(saved)
 	}
 	hub.Endpoint = strings.TrimSuffix(cmp.Or(hub.Endpoint, os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/")
@@ -101,7 +102,7 @@ func (r repository) get(ctx context.Context, path, byteRange string) (*http.Resp
 	if byteRange != "" {
 		req.Header.Set("Range", byteRange)
 	}
-	if token := strings.TrimSpace(r.Token); token != "" {
+	if token := ebb.TrimToken(r.Token); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token) // net/http drops it at a redirect to another domain
 	}
 	resp, err := r.client.Do(req)

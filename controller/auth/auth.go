@@ -84,7 +84,7 @@ func (a *Authenticator) Identify(authorization string) (*ebb.Caller, error) {
 	if !a.Trusts(now) {
 		return nil, ebb.Errorf(ebb.Unavailable, "no leader or database has been heard from lately, so this process cannot tell which tokens are valid")
 	}
-	token = strings.TrimSpace(token)
+	token = ebb.TrimToken(token)
 	sum := hashOf(token)
 	// The lookup is by hash, so its timing says nothing of any token.
 	caller := keys.callers[sum]

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -28,7 +27,7 @@ type Chosen struct{ Admin, Gateway string }
 
 // Store makes the chosen tokens valid, in place of the ones before.
 func (c Chosen) Store(ctx context.Context, s *store.Store) error {
-	if c.Gateway != "" && c.Gateway == c.Admin {
+	if c.Gateway != "" && ebb.TrimToken(c.Gateway) == ebb.TrimToken(c.Admin) {
 		return fmt.Errorf("%s and %s must differ", GatewayTokenVariable, AdminTokenVariable)
 	}
 	return cmp.Or(
@@ -40,7 +39,7 @@ func choose(ctx context.Context, s *store.Store, variable, token string, holder 
 	if token == "" {
 		return nil
 	}
-	token = strings.TrimSpace(strings.TrimPrefix(token, "\ufeff")) // as it may have come from a file
+	token = ebb.TrimToken(token)
 	if len(token) < minChosenToken || !ebb.IsPrintable(token) {
 		return fmt.Errorf("%s must be at least %d ASCII characters, with no spaces. Make one with: openssl rand -hex 24", variable, minChosenToken)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/textfile"
 )
 
 const (
@@ -31,7 +32,7 @@ func agentCommand(version string) *cobra.Command {
 				return err
 			}
 			if tokenFile != "" {
-				token, err := os.ReadFile(tokenFile)
+				token, err := textfile.Read(tokenFile)
 				if err != nil {
 					return fmt.Errorf("--join-token-file: %w", err)
 				}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/textfile"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
@@ -39,12 +40,12 @@ func (c *connection) client() (*client.Client, error) {
 		}
 		return api, err
 	}
-	secret, err := os.ReadFile(c.dir.TokenFile())
+	secret, err := textfile.Read(c.dir.TokenFile())
 	if err != nil {
 		return nil, ebb.Errorf(ebb.Unauthenticated,
 			"set %s and %s, or give the --data-dir of a running controller: %v", client.AddressVariable, client.TokenVariable, err)
 	}
-	url, err := os.ReadFile(c.dir.AddressFile())
+	url, err := textfile.Read(c.dir.AddressFile())
 	if err != nil {
 		return nil, ebb.Errorf(ebb.Unavailable,
 			"no controller is running on %s. Start `ebb serve`, or set %s and %s", c.dir, client.AddressVariable, client.TokenVariable)

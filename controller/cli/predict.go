@@ -16,11 +16,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/cli/display"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/textfile"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -111,7 +110,7 @@ func (o *predictOptions) body(stdin io.Reader, args []string) ([]byte, error) {
 		source = strings.NewReader(args[0])
 	}
 	if o.contentType == jsonType { // as Notepad and PowerShell save it, too
-		source = transform.NewReader(source, unicode.BOMOverride(transform.Nop))
+		source = textfile.Decode(source)
 	}
 	body, err := io.ReadAll(io.LimitReader(source, ebb.MaxRequestBytes+1))
 	switch {

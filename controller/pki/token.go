@@ -6,7 +6,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"regexp"
-	"strings"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // Token lets one machine join as one host. It also tells that machine which controller to trust.
@@ -22,7 +23,7 @@ func (a *Authority) NewToken(host string) Token { return Token{host, a.Pin(), ra
 
 // ParseToken reads what Reveal wrote. Its error never quotes the text.
 func ParseToken(text string) (Token, error) {
-	parts := tokenForm.FindStringSubmatch(strings.TrimSpace(text))
+	parts := tokenForm.FindStringSubmatch(ebb.TrimToken(text))
 	if parts == nil {
 		return Token{}, errors.New("the join token is not whole: give all of what `ebb hosts token` printed, from \"ebbjoin.\" on")
 	}

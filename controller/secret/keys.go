@@ -11,7 +11,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -19,16 +18,12 @@ import (
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/textfile"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-const (
-	keyBytes     = 32
-	maxFileBytes = 1 << 20
-)
+const keyBytes = 32
 
 // key is random. Whatever is done with it uses a key derived for that one purpose.
 type key [keyBytes]byte
@@ -66,16 +61,8 @@ type KeyFile string
 
 // read returns the file's keys, of which there is at least one, and its text.
 func (f KeyFile) read() (keys []key, text []byte, err error) {
-	file, err := os.Open(string(f))
-	if err != nil {
+	if text, err = textfile.Read(string(f)); err != nil {
 		return nil, nil, err
-	}
-	defer file.Close()
-	if text, err = io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1)); err != nil {
-		return nil, nil, err
-	}
-	if len(text) > maxFileBytes {
-		return nil, nil, fmt.Errorf("%s is too large to be a key file", f)
 	}
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {

@@ -26,6 +26,9 @@ const (
 	DefaultAddress  = "http://127.0.0.1:8470"
 )
 
+// maxReplyBytes is far above a full page of a list.
+const maxReplyBytes = 256 << 20
+
 // Client is safe for concurrent use. Every command carries a random request ID, so each call is safe to retry.
 // Its errors are *ebb.Error, with the code Unavailable when the controller could not be reached.
 type Client struct {
@@ -36,16 +39,16 @@ type Client struct {
 
 // ParseAddress accepts an address as people type it, and returns it as a URL with no trailing slash.
 func ParseAddress(address string) (string, error) {
-	address = strings.TrimRight(strings.TrimSpace(address), "/")
-	if !strings.Contains(address, "://") {
-		// A token goes out unencrypted only to this machine, or when the address asks for that.
-		host, _, _ := net.SplitHostPort(address)
-		if host == "localhost" || net.ParseIP(host).IsLoopback() {
-			address = "http://" + address
-		} else {
-			address = "https://" + address
-		}
+	scheme, rest, given := strings.Cut(strings.TrimSpace(address), "://")
+	if !given {
+		scheme, rest = "https", scheme
 	}
+	rest = strings.TrimRight(rest, "/")
+	// A token goes out unencrypted only to this machine, or when the address asks for that.
+	if host, _, _ := net.SplitHostPort(rest); !given && (strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()) {
+		scheme = "http"
+	}
+	address = strings.ToLower(scheme) + "://" + rest
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" || (u.Scheme != "http" && u.Scheme != "https") {
 		return "", errors.New("the controller's address must be a URL such as " + DefaultAddress)
@@ -59,7 +62,7 @@ func New(address, token string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{address: address, token: strings.TrimSpace(token), http: retrying()}
+	c := &Client{address: address, token: ebb.TrimToken(token), http: retrying()}
 	if !ebb.IsPrintable(c.token) {
 		return nil, errors.New("the token holds a space or a special character; give just the contents of admin-token")
 	}
@@ -107,8 +110,10 @@ func Do[Reply any](ctx context.Context, c *Client, call Call) (reply Reply, err 
 		return reply, err
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	if err != nil {
+	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxReplyBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return reply, ebb.Errorf(ebb.Unavailable, "%s sent a reply of more than %d MiB. Is that the controller's address?", c.address, maxReplyBytes>>20)
+	} else if err != nil {
 		return reply, c.unreachable(ctx, err)
 	}
 	if resp.StatusCode == http.StatusOK && json.Unmarshal(body, &reply) == nil {

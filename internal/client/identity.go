@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // Where CI services leave the means to prove who a run is.
@@ -32,7 +34,7 @@ var ErrNoToken = errors.New("there is no token")
 
 // FromEnvironment returns a client with the token in TokenVariable, or else the identity of the CI run that it is in.
 func FromEnvironment(address string) (*Client, error) {
-	token := cmp.Or(os.Getenv(TokenVariable), os.Getenv(TerraformCloudVariable+"_EBB"), os.Getenv(TerraformCloudVariable))
+	token := cmp.Or(ebb.TrimToken(os.Getenv(TokenVariable)), os.Getenv(TerraformCloudVariable+"_EBB"), os.Getenv(TerraformCloudVariable))
 	c, err := New(address, token)
 	switch issuer := os.Getenv(gitHubURLVariable); {
 	case err != nil || token != "":

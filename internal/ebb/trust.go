@@ -74,7 +74,9 @@ func (r TrustRule) IssuerURL() string {
 
 // Admits reports whether the rule is for a token with this issuer, audience and claims.
 func (r TrustRule) Admits(issuer string, audience []string, c RunClaims) bool {
-	if issuer != r.IssuerURL() || !slices.Contains(audience, r.Audience) {
+	// In GitHub Actions the audience is the controller's address, which the client sends with no slash at its end.
+	meant := func(a string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(r.Audience, "/") }
+	if issuer != r.IssuerURL() || !slices.ContainsFunc(audience, meant) {
 		return false
 	}
 	fits := func(wanted, claimed string) bool { return wanted == "" || wanted == claimed }
