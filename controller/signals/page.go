@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	maxPageMiB = 8    // far above the histograms of a server with many engines
-	maxValue   = 1e15 // so that no sum of values overflows
+	maxPageMiB   = 8    // far above the histograms of a server with many engines
+	maxWantedMiB = 1    // of the lines that are parsed, which takes up to 50 times their size
+	maxValue     = 1e15 // so that no sum of values overflows
 )
 
 // page is a Prometheus metrics page, by metric name.
@@ -55,8 +56,12 @@ func fetch(ctx context.Context, transport http.RoundTripper, title, url string, 
 	if len(text) > maxPageMiB<<20 {
 		return nil, fmt.Errorf("%s is larger than %d MiB", title, maxPageMiB)
 	}
+	wanted := linesAbout(text, names)
+	if wanted.Len() > maxWantedMiB<<20 {
+		return nil, fmt.Errorf("%s has more than %d MiB of series for the metrics that are read", title, maxWantedMiB)
+	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(linesAbout(text, names))
+	families, err := parser.TextToMetricFamilies(wanted)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not in Prometheus's text format", title)
 	}
@@ -91,7 +96,7 @@ func unreachable(ctx context.Context, err error) string {
 
 // linesAbout keeps the samples and the first TYPE line of the named metrics. The parser is strict, and a fault in a
 // metric that nobody asked for, or a TYPE line repeated by each worker, must not cost the whole page.
-func linesAbout(text []byte, names []string) io.Reader {
+func linesAbout(text []byte, names []string) *bytes.Buffer {
 	var kept bytes.Buffer
 	typed := map[string]bool{}
 	for line := range bytes.Lines(text) {

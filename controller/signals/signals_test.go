@@ -118,6 +118,7 @@ func TestWhatIsNotAMeasurementIsUnknown(t *testing.T) {
 		{`depth{q="a"} three`, "not in Prometheus's text format"},
 		{"# TYPE depth counter\n" + `depth{q="a"} 3`, "is not a gauge"},
 		{`depth{q="a"} 3` + strings.Repeat("\n", 8<<20), "larger than 8 MiB"},
+		{strings.Repeat("depth 3\n", 150_000), "more than 1 MiB of series"},
 	} {
 		want(t, read(t.Context(), metric, serve(t, text(c.page))), c.problem)
 	}

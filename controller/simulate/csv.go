@@ -13,8 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/textfile"
 )
 
 // maxRow is the most bytes in one row. The header must lie within as many.
@@ -46,7 +45,7 @@ func ReadCSV(file io.Reader, timing Timing) (Trace, error) {
 	// The allowance is renewed for each row, so that a stray quote cannot swallow a huge file. The parser reads a little ahead.
 	limited := &io.LimitedReader{R: text}
 	rows := l.reader(limited)
-	var requests []Request
+	var requests pile
 	for line := skipped; ; {
 		limited.N = maxRow + 8<<10
 		row, err := rows.Read()
@@ -55,7 +54,7 @@ func ReadCSV(file io.Reader, timing Timing) (Trace, error) {
 		case limited.N == 0:
 			return Trace{}, fmt.Errorf("the row after line %d is longer than 1 MiB. Is a quote left open?", line)
 		case errors.Is(err, io.EOF):
-			return l.trace(requests)
+			return l.trace(requests.join())
 		case malformed:
 			return Trace{}, fmt.Errorf("line %d: %w", skipped+syntax.StartLine, syntax.Err)
 		case err != nil:
@@ -71,13 +70,32 @@ func ReadCSV(file io.Reader, timing Timing) (Trace, error) {
 		case err != nil && slices.Equal(names(row), l.names): // files that were joined repeat their header
 		case err != nil:
 			return Trace{}, fmt.Errorf("line %d: %w", line, err)
-		case len(requests) == MaxRequests:
-			return Trace{}, fmt.Errorf("line %d: the limit is %d requests", line, MaxRequests)
+		case requests.len() == MaxRequests:
+			return Trace{}, fmt.Errorf("line %d: the limit is %d requests. Replay a part of the file", line, MaxRequests)
 		default:
-			requests = append(requests, request)
+			requests.add(request)
 		}
 	}
 }
+
+// pile collects requests in pieces. One slice that grew to the limit would take three times their memory on the way.
+type pile struct {
+	full [][]Request
+	last []Request
+}
+
+const pieceSize = 1 << 16
+
+func (p *pile) add(r Request) {
+	if len(p.last) == pieceSize {
+		p.full, p.last = append(p.full, p.last), make([]Request, 0, pieceSize)
+	}
+	p.last = append(p.last, r)
+}
+
+func (p *pile) len() int { return len(p.full)*pieceSize + len(p.last) }
+
+func (p *pile) join() []Request { return slices.Concat(append(p.full, p.last)...) }
 
 func decode(file io.Reader) (*bufio.Reader, error) {
 	raw := bufio.NewReader(file)
@@ -88,7 +106,7 @@ func decode(file io.Reader) (*bufio.Reader, error) {
 			return nil, err
 		}
 	}
-	return bufio.NewReaderSize(transform.NewReader(content, unicode.BOMOverride(transform.Nop)), maxRow), nil
+	return bufio.NewReaderSize(textfile.Decode(content), maxRow), nil
 }
 
 // findLayout reads up to the first row of data, past any title above the header, and returns how many lines that took.

@@ -3,6 +3,7 @@ package simulate_test
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -56,6 +57,23 @@ func TestEveryFormOfATraceGivesTheSameRequests(t *testing.T) {
 	trace := rigtest.Must(simulate.ReadCSV(strings.NewReader("time\n2024-05-10 08:00:00\n"), simulate.Timing{Fixed: 2 * time.Second}))(t)
 	if trace.Requests[0].Service != 2 || !trace.Start.Equal(time.Date(2024, 5, 10, 8, 0, 0, 0, time.UTC)) {
 		t.Errorf("with times alone: %+v", trace)
+	}
+}
+
+func TestALongTraceIsReadWholeAndInOrder(t *testing.T) {
+	const n = 140_000
+	var text strings.Builder
+	for i := range n {
+		fmt.Fprintf(&text, "%d,1\n", i)
+	}
+	requests := rigtest.Must(read(text.String()))(t).Requests
+	for i, r := range requests {
+		if r.Time != float64(i) {
+			t.Fatalf("request %d arrives at %v", i, r.Time)
+		}
+	}
+	if len(requests) != n || cap(requests) > n+n/100 {
+		t.Errorf("%d requests take the room of %d", len(requests), cap(requests))
 	}
 }
 

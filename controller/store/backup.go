@@ -160,7 +160,21 @@ func openBackup(r io.Reader) (*backupReader, error) {
 	}
 	b.lines = bufio.NewScanner(text)
 	b.lines.Buffer(nil, maxLineBytes)
+	b.lines.Split(splitLongLines())
 	return b, nil
+}
+
+// splitLongLines is bufio.ScanLines, but does not search a line again from its start each time that more of it arrives.
+func splitLongLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	}
 }
 
 func (b *backupReader) each(fn func(entry) error) (Summary, error) {
@@ -182,7 +196,9 @@ func (b *backupReader) each(fn func(entry) error) (Summary, error) {
 			summary.Documents++
 		}
 	}
-	if err := b.lines.Err(); err != nil {
+	if err := b.lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		return summary, damaged(fmt.Errorf("a line is longer than the limit of %d MiB", maxLineBytes>>20))
+	} else if err != nil {
 		return summary, damaged(err)
 	} else if !ended {
 		return summary, damaged(errors.New("its last line is missing"))

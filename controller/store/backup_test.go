@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -162,6 +163,22 @@ func TestABadBackupIsRefusedAndLosesNothing(t *testing.T) {
 	}
 	if restore(t, s, rigtest.Must(os.ReadFile(previous))(t)); !slices.Equal(contents(t, s), before) {
 		t.Errorf("undoing the restore gave %q", contents(t, s))
+	}
+}
+
+func TestALongLineIsSearchedOnlyOnce(t *testing.T) {
+	document := `{"table": "models", "name": "m", "body": "` + strings.Repeat("x", 1<<20) + "\"}\n"
+	split, searched := splitLongLines(), []byte(document[:1000])
+	if _, line, _ := split(searched, false); line != nil {
+		t.Fatalf("half a line gave %q", line)
+	}
+	searched[0] = '\n' // which only a second search would see
+	if _, line, _ := split(append(searched, 'x'), false); line != nil {
+		t.Error("the start of the line was searched again")
+	}
+	file := `{"format": "ebb-backup", "version": 1}` + "\n" + document + document + `{"count": 2}`
+	if err := CheckBackup(iotest.HalfReader(strings.NewReader(file))); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -17,6 +17,7 @@ const (
 	MaxBatchSize       = 10_000
 	MaxInputFiles      = 10_000
 	MaxRowBytes        = 10 << 20 // also the most that the rows of one request add up to
+	MaxRowFields       = 100_000  // cells, or members of an object that instance_config takes apart
 	MaxPartialFailures = 20
 )
 

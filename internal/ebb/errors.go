@@ -94,8 +94,11 @@ type Violation struct {
 	Given string `json:"-"`
 }
 
-// Violations collects broken rules, so that one pass reports them all.
+// Violations collects broken rules, so that one pass reports them all, up to maxViolations.
 type Violations []Violation
+
+// maxViolations keeps the reply to a long list of bad items from being a hundred times the size of the request.
+const maxViolations = 100
 
 // Add records that field breaks a rule.
 func (v *Violations) Add(field, format string, args ...any) {
@@ -103,7 +106,9 @@ func (v *Violations) Add(field, format string, args ...any) {
 }
 
 func (v *Violations) addGiven(field, given, format string, args ...any) {
-	*v = append(*v, Violation{Field: field, Given: given, Message: fmt.Sprintf(format, args...)})
+	if len(*v) < maxViolations {
+		*v = append(*v, Violation{Field: field, Given: given, Message: fmt.Sprintf(format, args...)})
+	}
 }
 
 // Check records err against field, unless it is nil.
@@ -120,7 +125,7 @@ func (v *Violations) Nest(field string, inner Violations) {
 		if x.Given != "" {
 			x.Given = field + "." + x.Given
 		}
-		*v = append(*v, x)
+		v.addGiven(x.Field, x.Given, "%s", x.Message)
 	}
 }
 
@@ -132,6 +137,9 @@ func (v Violations) Err() error {
 	lines := make([]string, len(v))
 	for i, x := range v {
 		lines[i] = x.Field + ": " + x.Message
+	}
+	if len(v) >= maxViolations {
+		lines = append(lines, "and there may be more")
 	}
 	err := Errorf(InvalidArgument, "%s", strings.Join(lines, "; "))
 	err.Violations = v

@@ -81,7 +81,10 @@ func (m Method[In, Out]) Call(ctx context.Context, peer Peer, in In) (out Out, e
 	if resp.StatusCode != http.StatusOK {
 		return out, ReadError(resp)
 	}
-	err = json.NewDecoder(io.LimitReader(resp.Body, maxMessage)).Decode(&out)
+	err = json.NewDecoder(http.MaxBytesReader(nil, resp.Body, maxMessage)).Decode(&out)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		err = fmt.Errorf("its reply is larger than the limit of %d MiB", maxMessage>>20)
+	}
 	return out, err
 }
 

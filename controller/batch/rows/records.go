@@ -34,6 +34,7 @@ type records struct {
 	starts []int  // of each line in raw
 	fed    int    // how much of raw the parser has had
 	quotes int
+	breaks int // between cells
 }
 
 func newRecords(file ebb.URI, content io.Reader, delimiter string) *records {
@@ -55,15 +56,30 @@ func (r *records) Read(p []byte) (int, error) {
 			}
 			r.line = r.lines.number
 		}
+		r.countBreaks()
 		r.quotes += r.lines.quotes
 		r.starts, r.raw = append(r.starts, len(r.raw)), append(r.raw, r.lines.text...)
 		if r.lines.tooLong || len(bytes.TrimRight(r.raw, "\r\n")) > ebb.MaxRowBytes {
 			return 0, errTooLong
 		}
+		if r.breaks >= ebb.MaxRowFields { // the parser takes 40 bytes for each, even if it is empty
+			return 0, errTooWide
+		}
 	}
 	n := copy(p, r.raw[r.fed:])
 	r.fed += n
 	return n, nil
+}
+
+// countBreaks adds the delimiters of the latest line that are outside quotes.
+func (r *records) countBreaks() {
+	quoted := r.quotes%2 == 1
+	for part := range bytes.SplitSeq(r.lines.text, []byte{'"'}) {
+		if !quoted {
+			r.breaks += bytes.Count(part, []byte{byte(r.parser.Comma)})
+		}
+		quoted = !quoted
+	}
 }
 
 // next moves to the next record that is not empty. Spreadsheets save an empty row as ",,,".
@@ -77,12 +93,12 @@ func (r *records) next() error {
 }
 
 func (r *records) parse() error {
-	r.raw, r.starts, r.cells, r.fed, r.quotes, r.problem = r.raw[:0], r.starts[:0], r.cells[:0], 0, 0, nil
+	r.raw, r.starts, r.cells, r.fed, r.quotes, r.breaks, r.problem = r.raw[:0], r.starts[:0], r.cells[:0], 0, 0, 0, nil
 	values, err := r.parser.Read()
 	syntax, malformed := errors.AsType[*csv.ParseError](err)
 	switch {
-	case errors.Is(err, errTooLong):
-		r.problem = errTooLong
+	case errors.Is(err, errTooLong), errors.Is(err, errTooWide):
+		r.problem = err
 		return r.skipRest()
 	case malformed && len(r.starts) > 1: // it may have swallowed any number of rows
 		return r.unclosed()
@@ -107,7 +123,7 @@ func (r *records) parse() error {
 	return nil
 }
 
-// skipRest passes over what is left of a record that is too long.
+// skipRest passes over what is left of a record that is too long or too wide.
 func (r *records) skipRest() error {
 	for r.quotes%2 == 1 {
 		if err := r.lines.next(); errors.Is(err, io.EOF) {

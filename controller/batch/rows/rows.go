@@ -13,9 +13,7 @@ import (
 	"iter"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/ebb-serving/terraform-provider-ebb/controller/textfile"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -78,6 +76,7 @@ func (f Format) open(file ebb.URI, content io.Reader) (source, error) {
 
 var (
 	errTooLong = fmt.Errorf("the row is longer than the limit of %d MiB", ebb.MaxRowBytes>>20)
+	errTooWide = fmt.Errorf("the row has more than the limit of %d fields", ebb.MaxRowFields)
 	errNotUTF8 = errors.New("the row is not UTF-8 text; save the file as UTF-8, uncompressed")
 )
 
@@ -94,7 +93,7 @@ type lines struct {
 }
 
 func newLines(content io.Reader) *lines {
-	return &lines{reader: bufio.NewReaderSize(transform.NewReader(content, unicode.BOMOverride(transform.Nop)), 64<<10)}
+	return &lines{reader: bufio.NewReaderSize(textfile.Decode(content), 64<<10)}
 }
 
 func (l *lines) next() error {

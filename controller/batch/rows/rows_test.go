@@ -146,6 +146,13 @@ func TestABadRowCostsOnlyItself(t *testing.T) {
 		"f1:2 the row is longer than the limit", "f1:3 the row is longer than the limit", `[3,"ok"]`)
 }
 
+func TestARowWithTooManyFieldsCostsOnlyItself(t *testing.T) {
+	commas := strings.Repeat(",", ebb.MaxRowFields)
+	expect(t, plainCSV, "a,b\n1,x"+commas+"\n2,\"\n"+commas+"\"\n3,ok\n", "f1:2 the row has more than the limit", `[2,"\n`+commas+`"]`, `[3,"ok"]`)
+	expect(t, jsonl(ebb.InstanceConfig{Type: ebb.InstanceArray}), "{"+strings.Repeat(`"a":1,`, ebb.MaxRowFields)+`"b":2}`+"\n"+`{"a":3}`,
+		"f1:1 the row has more than the limit", "[3]")
+}
+
 func TestAnAmbiguousFileIsRefusedWithTheReason(t *testing.T) {
 	for says, files := range map[string][]string{
 		`f1:1: the header "a;b" seems to be separated by ";"`:       {"a;b\n1;2\n"},

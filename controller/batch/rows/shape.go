@@ -92,6 +92,9 @@ func splitObject(value json.RawMessage) (fields []field, err error) {
 		return nil, errors.New("the line is not a JSON object, which instance_config needs")
 	}
 	for name, member := range gjson.ParseBytes(value).ForEach {
+		if len(fields) == ebb.MaxRowFields {
+			return nil, errTooWide
+		}
 		fields = append(fields, field{name.Str, json.RawMessage(name.Raw), json.RawMessage(member.Raw)})
 	}
 	return fields, nil
