@@ -49,6 +49,7 @@ type Gateway struct {
 	mu        sync.RWMutex // guards the route table, and is taken before a backend's
 	endpoints map[ebb.Name]*endpoint
 	backends  map[ebb.Name]*backend
+	largest   int // of the limits on a request's body that endpoints have had
 }
 
 // New returns a Gateway with an empty route table.

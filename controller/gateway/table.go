@@ -66,7 +66,14 @@ func (g *Gateway) SetEndpoint(e Endpoint) {
 		next.created, next.rate = old.created, old.rate
 		close(old.replaced)
 	}
-	g.endpoints[e.Name] = next
+	g.endpoints[e.Name], g.largest = next, max(g.largest, e.Limits.RequestBytes)
+}
+
+// LargestRequest returns a size of body that no endpoint's limit exceeds.
+func (g *Gateway) LargestRequest() int {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return g.largest
 }
 
 // RemoveEndpoint removes an endpoint's route.

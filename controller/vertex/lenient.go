@@ -7,19 +7,24 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/jsonc"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// maxRespelledDepth is below every mask and duration that Ebb reads. Each level is one more pass over the text.
+// maxRespelledDepth is below every mask, duration and accelerator that Ebb reads. Each level is one more pass over the text.
 const maxRespelledDepth = 6
 
 // unmarshalLeniently takes what Google's servers take, and its pages print, beyond protobuf's JSON: comments, trailing
-// commas, a mask in snake_case, and a mask or duration written as an object. An unknown field is still refused.
+// commas, a mask in snake_case, and a mask or duration written as an object. It also takes what Ebb's own API does:
+// a duration such as "5m", and an accelerator such as "nvidia-l4". An unknown field is still refused.
 func unmarshalLeniently(text []byte, m proto.Message) error {
 	text = jsonc.ToJSON(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	if len(bytes.TrimSpace(text)) == 0 {
@@ -39,7 +44,7 @@ func unmarshalLeniently(text []byte, m proto.Message) error {
 	return nil
 }
 
-// respell returns a value with its masks and durations in their standard form. What is wrong stays as it is.
+// respell returns a value with its masks, durations and accelerators in their standard form. What is wrong stays as it is.
 func respell(value gjson.Result, message protoreflect.MessageDescriptor, depth int) string {
 	switch name := message.FullName(); {
 	case name == "google.protobuf.FieldMask":
@@ -54,6 +59,8 @@ func respell(value gjson.Result, message protoreflect.MessageDescriptor, depth i
 		text := member.Raw
 		if field := fieldNamed(message, key.Str); field != nil && field.Message() != nil && !field.IsMap() {
 			text = respell(member, field.Message(), depth+1)
+		} else if field != nil && field.Name() == "accelerator_type" && member.Type == gjson.String && field.Enum() != nil {
+			text = quote(ebb.AcceleratorName(member.Str))
 		}
 		members = append(members, key.Raw+":"+text)
 		return true
@@ -74,11 +81,19 @@ func respellMask(value gjson.Result) string {
 			words[i+1] = strings.ToUpper(word[:1]) + word[1:]
 		}
 	}
-	text, _ := json.Marshal(strings.Join(words, "")) // a string always encodes
-	return string(text)
+	return quote(strings.Join(words, ""))
+}
+
+func quote(text string) string {
+	quoted, _ := json.Marshal(text) // a string always encodes
+	return string(quoted)
 }
 
 func respellDuration(value gjson.Result) string {
+	if parsed, err := time.ParseDuration(value.Str); err == nil {
+		text, _ := protojson.Marshal(durationpb.New(parsed)) // every time.Duration is in range
+		return string(text)
+	}
 	d := struct {
 		Seconds json.Number // which may be quoted
 		Nanos   uint32

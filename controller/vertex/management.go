@@ -15,9 +15,6 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-// maxBodyBytes bounds a request to Management.
-const maxBodyBytes = 1 << 20
-
 // Management is the http.Handler for the requests that Manages accepts. The caller authenticates them before it.
 type Management struct {
 	service *service.Service
@@ -108,7 +105,7 @@ func unary[Req, Res any, PReq pointerTo[Req], PRes pointerTo[Res]](fn func(*call
 					return nil, grpcError(err)
 				}
 				return reply, nil
-			}, connect.WithReadMaxBytes(maxBodyBytes))
+			}, readAtMost(maxBodyBytes))
 		},
 	}
 }

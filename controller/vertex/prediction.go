@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -25,23 +26,25 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-const (
-	// maxMessageBytes leaves room around the largest body that an endpoint can allow. The gateway applies the endpoint's own limit.
-	maxMessageBytes = ebb.MaxRequestBytes + 4<<10
-	// uploadTime is how long a caller with a token has to send its message.
-	uploadTime = 2 * time.Minute
-)
+// uploadTime is how long a caller with a token has to send its message.
+const uploadTime = 2 * time.Minute
+
+// Gateway is what Prediction needs of a gateway.Gateway.
+type Gateway interface {
+	http.Handler
+	LargestRequest() int
+}
 
 // Prediction is the http.Handler for the requests that Predicts accepts. It unwraps each and hands it to the gateway
 // with the caller's token, so it needs no guard, and its predictions are counted, held and limited as any other.
-type Prediction struct{ gateway http.Handler }
+type Prediction struct{ gateway Gateway }
 
 // NewPrediction returns the prediction service over a gateway.
-func NewPrediction(gateway http.Handler) *Prediction { return &Prediction{gateway} }
+func NewPrediction(gateway Gateway) *Prediction { return &Prediction{gateway} }
 
 // exchange is one call to Prediction.
 type exchange struct {
-	gateway http.Handler
+	gateway Gateway
 	w       http.ResponseWriter
 	r       *http.Request
 }
@@ -87,11 +90,11 @@ func (x exchange) request(ctx context.Context, path string, body *httpbody.HttpB
 }
 
 func (x exchange) serveGRPC() error {
-	procedure, limit := x.r.URL.Path, connect.WithReadMaxBytes(maxMessageBytes)
+	procedure, limit := x.r.URL.Path, readAtMost(maxMessageBytes(x.gateway))
 	var handler http.Handler
 	switch _, method := cutProcedure(procedure); method {
 	case "PredictionService/Predict":
-		handler = connect.NewUnaryHandlerSimple(procedure, x.predict, limit)
+		handler = connect.NewUnaryHandlerSimple(procedure, x.predict, readAtMost(maxPredictBytes))
 	case "PredictionService/RawPredict":
 		handler = connect.NewUnaryHandlerSimple(procedure, x.rawPredict, limit)
 	case "PredictionService/StreamRawPredict":
@@ -132,6 +135,9 @@ func (x exchange) predict(ctx context.Context, req *pb.PredictRequest) (*pb.Pred
 	if err != nil {
 		return nil, err
 	}
+	if mostValues(body.Data) > maxReplyValues {
+		return nil, grpcError(ebb.Errorf(ebb.FailedPrecondition, "the model's reply has more than %d values. RawPredict returns any reply.", maxReplyValues))
+	}
 	reply := new(pb.PredictResponse)
 	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(body.Data, reply); err != nil {
 		return nil, grpcError(ebb.Errorf(ebb.FailedPrecondition,
@@ -163,7 +169,11 @@ func (x exchange) serveWrapped() error {
 	if route == chatRoute {
 		into = wrapped.HttpBody
 	}
-	text, err := io.ReadAll(http.MaxBytesReader(x.w, x.r.Body, int64(base64.StdEncoding.EncodedLen(maxMessageBytes))))
+	limit := base64.StdEncoding.EncodedLen(maxMessageBytes(x.gateway))
+	text, err := io.ReadAll(http.MaxBytesReader(x.w, x.r.Body, int64(limit)))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return ebb.Errorf(ebb.InvalidArgument, "the request's body is larger than the endpoint's limit. A dedicated endpoint can raise max_request_bytes.")
+	}
 	if err == nil {
 		err = protojson.Unmarshal(text, into)
 	}

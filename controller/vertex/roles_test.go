@@ -104,10 +104,7 @@ func TestEveryRoleAgainstEveryMethodOverRESTAndGRPC(t *testing.T) {
 		body := fill(strings.Replace(row.body, "*", row.request, 1))
 		cast.Try(t, method+" over REST", row.allowed, func(as *rigtest.API, _ bool) int { return rigtest.Must(as.Send(verb, "/v1/"+path, body))(t).Status })
 
-		procedure := "google.cloud.aiplatform.v1beta1." + method
-		if strings.HasPrefix(method, "Operations/") {
-			procedure = "google.longrunning." + method
-		}
+		procedure := procedureOf(method)
 		found := rigtest.Must(protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(strings.Replace(procedure, "/", ".", 1))))(t)
 		described := found.(protoreflect.MethodDescriptor)
 		request := dynamicpb.NewMessage(described.Input())

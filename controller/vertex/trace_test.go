@@ -13,10 +13,17 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/vertex"
 )
 
+// gatewayFunc stands in for a gateway whose endpoints have the default limits.
+type gatewayFunc http.HandlerFunc
+
+func (f gatewayFunc) ServeHTTP(w http.ResponseWriter, r *http.Request) { f(w, r) }
+
+func (gatewayFunc) LargestRequest() int { return 0 }
+
 func TestTraceHeadersReachTheGatewayFromGRPC(t *testing.T) {
 	const parent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
 	var last atomic.Pointer[http.Header]
-	server := httptest.NewUnstartedServer(vertex.NewPrediction(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(vertex.NewPrediction(gatewayFunc(func(w http.ResponseWriter, r *http.Request) {
 		last.Store(&r.Header)
 		w.WriteHeader(http.StatusOK)
 		_, _ = io.WriteString(w, `{"predictions": []}`)
