@@ -2,11 +2,13 @@ package provider
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"time"
 
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
@@ -57,9 +59,9 @@ func countOr(fallback int64) schema.Int64Attribute {
 	return a
 }
 
-func optionalStrings(doc string) schema.ListAttribute {
+func optionalStrings(doc string, modifiers ...planmodifier.List) schema.ListAttribute {
 	return schema.ListAttribute{
-		Optional: true, ElementType: types.StringType, MarkdownDescription: doc,
+		Optional: true, ElementType: types.StringType, MarkdownDescription: doc, PlanModifiers: modifiers,
 		Validators: []validator.List{listvalidator.NoNullValues()},
 	}
 }
@@ -92,6 +94,17 @@ func optionalPeriod(doc string) schema.StringAttribute {
 		return nil
 	})}
 	return a
+}
+
+// optionalTimeouts is the library's attribute, in which "30m" and "1800s" make no diff.
+func optionalTimeouts(opts timeouts.Opts) schema.SingleNestedAttribute {
+	all := timeouts.Attributes(context.Background(), opts).(schema.SingleNestedAttribute)
+	for name, attribute := range all.Attributes {
+		one := attribute.(schema.StringAttribute)
+		one.PlanModifiers = []planmodifier.String{spelling(spellDuration)}
+		all.Attributes[name] = one
+	}
+	return all
 }
 
 func resultString(doc string) schema.StringAttribute {

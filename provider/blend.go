@@ -4,8 +4,10 @@ import (
 	"context"
 	"maps"
 	"math/big"
+	"slices"
 	"time"
 
+	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -13,7 +15,7 @@ import (
 )
 
 // spelling maps each way of writing a value to one. As a plan modifier it keeps the state's way, so that
-// "5m" and "300s" never make a diff. On a map it applies to the keys.
+// "5m" and "300s" never make a diff. On a map it applies to the keys, and on a list to the items.
 type spelling func(string) string
 
 func (spelling) Description(context.Context) string { return "Equivalent spellings make no change." }
@@ -28,7 +30,18 @@ func (s spelling) PlanModifyString(_ context.Context, req planmodifier.StringReq
 	}
 }
 
-// PlanModifyMap is for maps of numbers.
+// PlanModifyList is for lists of strings.
+func (s spelling) PlanModifyList(_ context.Context, req planmodifier.ListRequest, resp *planmodifier.ListResponse) {
+	same := func(a, b attr.Value) bool {
+		x, _ := a.(types.String)
+		y, _ := b.(types.String)
+		return !x.IsUnknown() && s(x.ValueString()) == s(y.ValueString())
+	}
+	if planned := req.PlanValue.Elements(); len(planned) > 0 && slices.EqualFunc(planned, req.StateValue.Elements(), same) {
+		resp.PlanValue = req.StateValue
+	}
+}
+
 func (s spelling) PlanModifyMap(ctx context.Context, req planmodifier.MapRequest, resp *planmodifier.MapResponse) {
 	respell := func(m types.Map) map[string]tftypes.Value {
 		raw, _ := m.ToTerraformValue(ctx) // a value that the framework has just decoded
@@ -38,7 +51,8 @@ func (s spelling) PlanModifyMap(ctx context.Context, req planmodifier.MapRequest
 		}
 		return entries
 	}
-	if planned := respell(req.PlanValue); len(planned) > 0 && maps.EqualFunc(planned, respell(req.StateValue), sameFloat) {
+	same := func(a, b tftypes.Value) bool { return sameFloat(a, b) || a.Equal(b) }
+	if planned := respell(req.PlanValue); len(planned) > 0 && maps.EqualFunc(planned, respell(req.StateValue), same) {
 		resp.PlanValue = req.StateValue
 	}
 }

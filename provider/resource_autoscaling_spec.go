@@ -178,7 +178,8 @@ func schedulesAttribute() schema.Attribute {
 		Optional:            true,
 		MarkdownDescription: "Up to 16 times of the week with a higher minimum. Replicas start early enough to be ready when one begins.",
 		NestedObject: schema.NestedAttributeObject{Attributes: attributes{
-			"days":      optionalStrings("The days on which it starts, from `" + strings.Join(ebb.Weekdays(), "`, `") + "`. Defaults to every day."),
+			"days": optionalStrings("The days on which it starts, from `"+strings.Join(ebb.Weekdays(), "`, `")+"`. Defaults to every day.",
+				spelling(strings.ToLower)),
 			"start":     required("A time of day, such as `08:00`."),
 			"end":       required("A time of day, up to `24:00`. One that is before `start` falls on the next day."),
 			"time_zone": required("A name from the IANA database, such as `Europe/Berlin` or `UTC`."),

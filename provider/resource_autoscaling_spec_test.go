@@ -10,10 +10,14 @@ import (
 
 func TestEquivalentSpellingsMakeNoDiff(t *testing.T) {
 	w := start(t)
-	long := stack("min_replica_count = 0", `scale_to_zero = { idle_scaledown_period = "300s" }`,
-		`metrics = [{ name = "aiplatform.googleapis.com/prediction/online/cpu/utilization" }, { name = "depth", target = 0.1, labels = { q = "a" } }]`)
-	short := stack("min_replica_count = 0", `scale_to_zero = { idle_scaledown_period = "5m" }`,
-		`metrics = [{ name = "cpu-usage" }, { name = "depth", target = 0.1, labels = { q = "a" } }]`)
+	spelt := func(period, metric, day, timeout, machine string) string {
+		return model("chat") + endpoint + deployment("chat", withSpec, `timeouts = { create = "`+timeout+`" }`, `machine_spec = { machine_type = "`+machine+`" }`) +
+			spec("s", "min_replica_count = 0", `scale_to_zero = { idle_scaledown_period = "`+period+`" }`,
+				`metrics = [{ name = "`+metric+`" }, { name = "depth", target = 0.1, labels = { q = "a" } }]`,
+				`schedules = [{ days = ["`+day+`"], start = "08:00", end = "08:01", time_zone = "UTC", min_replica_count = 1 }]`)
+	}
+	long := spelt("300s", "aiplatform.googleapis.com/prediction/online/cpu/utilization", "Mon", "1800s", "E2-Micro")
+	short := spelt("5m", "CPU-usage", "mon", "30m", "e2-micro")
 	w.run(
 		resource.TestStep{Config: long},
 		importsCleanly("ebb_autoscaling_spec.s"),

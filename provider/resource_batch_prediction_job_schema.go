@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 
@@ -117,7 +116,7 @@ func batchJobSchema() schema.Schema {
 				Optional: true, Computed: true, Default: booldefault.StaticBool(true),
 				MarkdownDescription: "Whether the apply that creates the job waits for its end, and fails if it does. Defaults to true.",
 			},
-			"timeouts": timeouts.Attributes(context.Background(), timeouts.Opts{
+			"timeouts": optionalTimeouts(timeouts.Opts{
 				Create: true, CreateDescription: "How long to wait for the job's end. The job goes on after that. Defaults to `24h`.",
 				Delete: true, DeleteDescription: "How long to wait for a cancelled job to stop. Defaults to `2h`.",
 			}),

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"cmp"
-	"context"
 	"strings"
 	"time"
 
@@ -97,7 +96,7 @@ func deploymentSchema() schema.Schema {
 				MarkdownDescription: "Whether the replicas' output is kept. Defaults to true. Without it, errors have no log lines.",
 			},
 			"recreate_on_expiry": optionalBool("Deploys again at the next apply once the deployment has expired. Defaults to false."),
-			"timeouts": timeouts.Attributes(context.Background(), timeouts.Opts{
+			"timeouts": optionalTimeouts(timeouts.Opts{
 				Create: true, CreateDescription: "When the controller gives up on the deploy and releases what it took. Defaults to `30m`.",
 				Update: true, UpdateDescription: "When the controller gives up on a change and goes back. Defaults to `30m`, for each replica of a rolling update.",
 				Delete: true, DeleteDescription: "How long to wait for requests to drain and replicas to stop. Defaults to `2h`.",

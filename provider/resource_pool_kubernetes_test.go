@@ -1,6 +1,7 @@
 package provider_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
@@ -42,6 +43,7 @@ resource "ebb_pool" "p" {
 		resource.TestStep{Config: config(`node_labels = {}`)},
 		importsCleanly("ebb_pool.p"),
 		resource.TestStep{Config: config(everything), Check: has("ebb_pool.p", "kubernetes.tolerations.1.duration", "5m")},
+		resource.TestStep{Config: config(strings.Replace(everything, "NVIDIA_L4", "nvidia-l4", 1)), PlanOnly: true},
 		importsCleanly("ebb_pool.p"),
 	)
 }

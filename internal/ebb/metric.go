@@ -69,7 +69,7 @@ func BuiltInMetrics() []MetricKind {
 // Kind looks the metric up. Any name that is not built in is taken as a replica's own gauge.
 func (m Metric) Kind() MetricKind {
 	for _, kind := range BuiltInMetrics() {
-		if m.Name == kind.Keyword || m.Name == kind.FullName {
+		if strings.EqualFold(m.Name, kind.Keyword) || strings.EqualFold(m.Name, kind.FullName) {
 			return kind
 		}
 	}

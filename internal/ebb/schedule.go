@@ -27,6 +27,10 @@ type Schedule struct {
 // Weekdays returns the names of the days, in the order of time.Weekday.
 func Weekdays() []string { return []string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"} }
 
+func (s Schedule) lists(day string) bool {
+	return slices.ContainsFunc(s.Days, func(written string) bool { return strings.ToLower(written) == day })
+}
+
 func (s Schedule) String() string {
 	return strings.TrimSpace(fmt.Sprintf("%s %s-%s %s", strings.Join(s.Days, ","), s.Start, s.End, s.TimeZone))
 }
@@ -46,9 +50,9 @@ type Hours struct {
 // Hours reads the schedule's days and times. If it finds violations, the result covers nothing.
 func (s Schedule) Hours() (h Hours, v Violations) {
 	for day, name := range Weekdays() {
-		h.days[day] = len(s.Days) == 0 || slices.Contains(s.Days, name)
+		h.days[day] = len(s.Days) == 0 || s.lists(name)
 	}
-	if i := slices.IndexFunc(s.Days, func(day string) bool { return !slices.Contains(Weekdays(), day) }); i >= 0 {
+	if i := slices.IndexFunc(s.Days, func(day string) bool { return !slices.Contains(Weekdays(), strings.ToLower(day)) }); i >= 0 {
 		v.Add(indexed("days", i), "%.40q is not one of %s", s.Days[i], strings.Join(Weekdays(), ", "))
 	}
 	var startErr, endErr, zoneErr error
@@ -119,7 +123,7 @@ func (s Scaling) validateSchedules() (v Violations) {
 func canonicalSchedules(schedules []Schedule) []Schedule {
 	schedules = slices.Clone(schedules)
 	for i, s := range schedules {
-		days := slices.DeleteFunc(Weekdays(), func(day string) bool { return !slices.Contains(s.Days, day) })
+		days := slices.DeleteFunc(Weekdays(), func(day string) bool { return !s.lists(day) })
 		if len(days) == len(Weekdays()) {
 			days = nil
 		}
