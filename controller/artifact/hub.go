@@ -17,7 +17,10 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
-const maxListingBytes = 64 << 20
+const (
+	maxListingBytes = 64 << 20
+	maxRedirects    = 10
+)
 
 // Hub says how to reach Hugging Face. What is empty is taken from where Hugging Face's own tools look.
 type Hub struct {
@@ -40,15 +43,32 @@ func openHub(a ebb.Artifact, key ebb.Credential, hub Hub) (source, error) {
 		}
 	}
 	if hub.Token = cmp.Or(hub.Token, os.Getenv("HF_TOKEN")); hub.Token == "" {
-		home, _ := os.UserHomeDir() // without a token, public models can still be read
-		saved, _ := textfile.Read(filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(home, ".cache", "huggingface")), "token"))
+		saved, _ := textfile.Read(tokenFile()) // without a token, public models can still be read
 		hub.Token = string(saved)
 	}
 	hub.Endpoint = strings.TrimSuffix(cmp.Or(hub.Endpoint, os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/")
 	// Over HTTP/2 the pieces would share one connection, and its speed.
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: streams, Protocols: new(http.Protocols)}
 	transport.Protocols.SetHTTP1(true)
-	return repository{hub, a, reader(key, "the host's HF_TOKEN"), &http.Client{Transport: transport}}, nil
+	return repository{hub, a, reader(key, "the host's HF_TOKEN"), &http.Client{Transport: transport, CheckRedirect: leaveTokenBehind}}, nil
+}
+
+func tokenFile() string {
+	home, _ := os.UserHomeDir() // then there is no such file
+	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache"))
+	return cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cache, "huggingface")), "token"))
+}
+
+// leaveTokenBehind keeps the token to the hub itself. net/http would send it on to a subdomain or another port,
+// where an object store refuses a signed URL that comes with one.
+func leaveTokenBehind(next *http.Request, via []*http.Request) error {
+	if len(via) >= maxRedirects {
+		return errors.New("the server redirects without end")
+	}
+	if hub := via[0].URL; next.URL.Host != hub.Host || (hub.Scheme == "https" && next.URL.Scheme != "https") {
+		next.Header.Del("Authorization")
+	}
+	return nil
 }
 
 func (r repository) list(ctx context.Context) (listing, error) {
@@ -103,7 +123,7 @@ func (r repository) get(ctx context.Context, path, byteRange string) (*http.Resp
 		req.Header.Set("Range", byteRange)
 	}
 	if token := ebb.TrimToken(r.Token); token != "" {
-		req.Header.Set("Authorization", "Bearer "+token) // net/http drops it at a redirect to another domain
+		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	resp, err := r.client.Do(req)
 	if err != nil {
