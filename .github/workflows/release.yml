@@ -24,6 +24,7 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version: "1.26"
+          check-latest: true # the runner's own copy may lack the standard library's latest security fixes
           cache: false # a release is built from its source alone
       - uses: mamba-org/setup-micromamba@v2
       - id: key
