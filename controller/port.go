@@ -66,7 +66,7 @@ func (c PortConfig) open() (*port, error) {
 		p.url, p.certificate = "https://", &pair
 	}
 	if p.Listener, err = net.ListenTCP("tcp", address); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w. Give --listen another address", err)
 	}
 	if p.url += p.Addr().String(); p.certificate != nil {
 		p.Listener = tls.NewListener(p.Listener, &tls.Config{

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"fmt"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,7 +34,11 @@ func TestExitCodesSayWhatWentWrong(t *testing.T) {
 	invoker := s.with("EBB_ADDRESS="+s.Address, "EBB_TOKEN="+s.run(0, "token", "--endpoint", "chat"))
 	rigtest.Contains(t, invoker.run(0, "whoami"), "invoker of "+string(chat.Parent()))
 	s.with("EBB_ADDRESS="+s.Address, "EBB_TOKEN=ebb_wrong").run(4, "status")
-	rigtest.Contains(t, s.with("HOME="+t.TempDir()).run(4, "status"), "set EBB_ADDRESS and EBB_TOKEN")
+	rigtest.Contains(t, s.with("HOME="+t.TempDir()).run(4, "status"), "start `ebb serve`", "set EBB_ADDRESS and EBB_TOKEN")
+	untrusted := httptest.NewTLSServer(nil)
+	defer untrusted.Close()
+	rigtest.Contains(t, s.with("EBB_ADDRESS="+untrusted.URL, "EBB_TOKEN=ebb_any").run(5, "status"), "SSL_CERT_FILE")
+	rigtest.Contains(t, s.run(1, "serve", "--data-dir", t.TempDir(), "--listen", untrusted.Listener.Addr().String()), "Give --listen another address")
 
 	s.MustDeploy(chat.Parent(), ebb.DeployedModel{Settings: ebb.Settings{Model: s.Model("next").VersionName}})
 	rigtest.Contains(t, s.run(2, "logs", "chat"), "could mean 2 deployments", "chat/chat  (chat@1, serving, 100%", "chat/next  (next@1, serving, 0%")

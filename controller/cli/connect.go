@@ -43,7 +43,7 @@ func (c *connection) client() (*client.Client, error) {
 	secret, err := textfile.Read(c.dir.TokenFile())
 	if err != nil {
 		return nil, ebb.Errorf(ebb.Unauthenticated,
-			"set %s and %s, or give the --data-dir of a running controller: %v", client.AddressVariable, client.TokenVariable, err)
+			"start `ebb serve`, give the --data-dir of one that runs, or set %s and %s: %v", client.AddressVariable, client.TokenVariable, err)
 	}
 	url, err := textfile.Read(c.dir.AddressFile())
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"io"
@@ -158,7 +159,11 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	return ebb.Errorf(ebb.Unavailable, "cannot reach the controller at %s: %v. Is `ebb serve` running there?", c.address, err)
+	fix := "Is `ebb serve` running there?"
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		fix = "Call it by a name that its certificate has, and trust a private authority: on Linux, with SSL_CERT_FILE"
+	}
+	return ebb.Errorf(ebb.Unavailable, "cannot reach the controller at %s: %v. %s", c.address, err, fix)
 }
 
 func (c *Client) refusal(resp *http.Response, body []byte) error {
