@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/ebb-serving/terraform-provider-ebb/controller/api"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/answer"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/auth"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
@@ -129,6 +129,6 @@ func writeError(w http.ResponseWriter, r *http.Request, err error) {
 	if vertex.Predicts(r) || vertex.Manages(r) {
 		vertex.WriteError(w, r, err)
 	} else {
-		api.WriteError(w, err)
+		answer.Error(w, err)
 	}
 }

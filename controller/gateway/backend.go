@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/answer"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway/upstream"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -193,7 +194,7 @@ func (b *backend) enter(c *call) {
 func (b *backend) leave(c *call, err error) {
 	status := c.status
 	if err != nil {
-		status = asError(err).HTTPStatus
+		status = answer.Told(err).HTTPStatus
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway/upstream"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 )
 
 // An ejected replica is asked whether it is back after a wait that doubles, from minEjection up to maxEjection.
@@ -74,16 +75,12 @@ func (b *backend) probe(ctx context.Context, s *server) {
 
 // sitOut waits until the next probe is due, and reports whether the replica is still ejected.
 func (b *backend) sitOut(ctx context.Context, s *server) bool {
-	for waited := urgentProbe; ; waited += urgentProbe {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(urgentProbe):
-		}
+	for waited := urgentProbe; wakeup.Sleep(ctx, urgentProbe); waited += urgentProbe {
 		if b.probeDue(s, waited) {
 			return true
 		}
 	}
+	return false
 }
 
 func (b *backend) probeDue(s *server, waited time.Duration) bool {

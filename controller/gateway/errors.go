@@ -1,13 +1,13 @@
 package gateway
 
 import (
-	"encoding/json"
 	"errors"
 	"math"
 	"net/http"
 	"strconv"
 	"time"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/answer"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -43,23 +43,9 @@ func retryLater(after time.Duration, code ebb.Code, format string, args ...any) 
 	return withHeader(ebb.Errorf(code, format, args...), "Retry-After", strconv.Itoa(max(int(math.Ceil(after.Seconds())), 1)))
 }
 
-func asError(err error) *ebb.Error {
-	if e, ok := errors.AsType[*ebb.Error](err); ok {
-		return e
-	}
-	return ebb.Errorf(ebb.Internal, "%v", err)
-}
-
 func writeError(w http.ResponseWriter, err error) {
 	if h, ok := errors.AsType[headed](err); ok {
 		w.Header().Set(h.name, h.value)
 	}
-	e := asError(err)
-	writeJSON(w, e.HTTPStatus, ebb.ErrorReply{Error: e})
-}
-
-func writeJSON[T any](w http.ResponseWriter, status int, body T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // it fails only if the caller has left
+	answer.Error(w, err)
 }

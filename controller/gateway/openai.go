@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/ebb-serving/terraform-provider-ebb/controller/answer"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -40,7 +41,7 @@ func (g *Gateway) serveProject(c *call, caller *ebb.Caller, project, path string
 	if id, ok := strings.CutPrefix(path, "/models/"); ok {
 		model, err := models.find(project, id)
 		if err = cmp.Or(needMethod(c.r, http.MethodGet), err); err == nil {
-			writeJSON(c.w, http.StatusOK, model)
+			answer.JSON(c.w, http.StatusOK, model)
 		}
 		return err
 	}
@@ -48,7 +49,7 @@ func (g *Gateway) serveProject(c *call, caller *ebb.Caller, project, path string
 		return err
 	}
 	if path == "/models" {
-		writeJSON(c.w, http.StatusOK, models)
+		answer.JSON(c.w, http.StatusOK, models)
 		return nil
 	}
 

@@ -37,7 +37,7 @@ func TestDeclaredRoutesReachTheirPaths(t *testing.T) {
 		for _, path := range []string{url + ":predict", project + "/models", "/v1/nothing"} {
 			r := w.request(http.MethodGet, path, "")
 			r.Header.Del("Authorization")
-			w.do(r).want(t, http.StatusUnauthorized)
+			equal(t, "the challenge", w.do(r).want(t, http.StatusUnauthorized).Header.Get("WWW-Authenticate"), "Bearer")
 		}
 	})
 }
