@@ -1,12 +1,10 @@
 package provider
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
@@ -15,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int64default"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
@@ -39,8 +38,17 @@ func optionalString(doc string, modifiers ...planmodifier.String) schema.StringA
 	return schema.StringAttribute{Optional: true, MarkdownDescription: doc, PlanModifiers: modifiers}
 }
 
+func requiredString(doc string) schema.StringAttribute {
+	return schema.StringAttribute{Required: true, MarkdownDescription: doc}
+}
+
 func optionalBool(doc string) schema.BoolAttribute {
 	return schema.BoolAttribute{Optional: true, MarkdownDescription: doc}
+}
+
+// optOut is a flag that defaults to true. isFalse reads it.
+func optOut(doc string) schema.BoolAttribute {
+	return schema.BoolAttribute{Optional: true, Computed: true, Default: booldefault.StaticBool(true), MarkdownDescription: doc}
 }
 
 // optionalCount refuses a written 0, which the API would take for "not set".
@@ -111,6 +119,10 @@ func resultString(doc string) schema.StringAttribute {
 	return schema.StringAttribute{Computed: true, MarkdownDescription: doc}
 }
 
+func resultCount(doc string) schema.Int64Attribute {
+	return schema.Int64Attribute{Computed: true, MarkdownDescription: doc}
+}
+
 func resultNumber(doc string) schema.Float64Attribute {
 	return schema.Float64Attribute{Computed: true, MarkdownDescription: doc}
 }
@@ -176,6 +188,11 @@ func createIn[D any](l located, kind *ebb.Kind, resource D) (client.Call, ebb.Na
 	return client.Create(kind, parent, l.Name, resource), kind.Name(parent, l.Name)
 }
 
+// createAtTop is createIn for a resource that lies in no project.
+func createAtTop[D any](kind *ebb.Kind, id string, resource D) (client.Call, ebb.Name) {
+	return client.Create(kind, "", id, resource), kind.Name("", id)
+}
+
 // described converts to and from ebb.Metadata.
 type described struct {
 	DisplayName string     `tfsdk:"display_name"`
@@ -189,51 +206,4 @@ func describedAttributes() attributes {
 		"description":  optionalString("Free text."),
 		"labels":       optionalMap(types.StringType, "Tags. Keys and values are up to 64 lowercase letters, digits, hyphens and underscores."),
 	}
-}
-
-func toDuration(d timetypes.GoDuration) ebb.Duration {
-	value, _ := time.ParseDuration(d.ValueString()) // null and unknown are zero; the type has refused anything else
-	return ebb.Duration(value)
-}
-
-func fromDuration(d ebb.Duration) timetypes.GoDuration {
-	if d == 0 {
-		return timetypes.NewGoDurationNull()
-	}
-	return timetypes.NewGoDurationValueFromStringMust(d.String())
-}
-
-func toAmount(amount *float64) float64 { return orZero(amount) }
-
-func orZero[T any](optional *T) T { return *cmp.Or(optional, new(T)) }
-
-func fromAmount(amount float64) *float64 {
-	if amount == 0 {
-		return nil
-	}
-	return &amount
-}
-
-func fromTime(t time.Time) *string {
-	if t.IsZero() {
-		return nil
-	}
-	return new(t.UTC().Format(time.RFC3339))
-}
-
-// convert maps an optional value.
-func convert[A, B any](a *A, fn func(A) B) *B {
-	if a == nil {
-		return nil
-	}
-	return new(fn(*a))
-}
-
-// convertAll maps a list.
-func convertAll[A, B any](list []A, fn func(A) B) []B {
-	out := make([]B, len(list))
-	for i, a := range list {
-		out[i] = fn(a)
-	}
-	return out
 }

@@ -36,9 +36,7 @@ func newAPIKeyResource() managed {
 			validate: func(k apiKeyState) ebb.Violations { return k.toAPI().Validate() },
 		},
 		toAPI: apiKeyState.toAPI, fromAPI: apiKeyFromAPI, plan: planGrant,
-		create: func(k apiKeyState) (client.Call, ebb.Name) {
-			return client.Create(ebb.KindAPIKey, "", k.Name, k.toAPI()), ebb.KindAPIKey.Name("", k.Name)
-		},
+		create: func(k apiKeyState) (client.Call, ebb.Name) { return createAtTop(ebb.KindAPIKey, k.Name, k.toAPI()) },
 	}}
 }
 

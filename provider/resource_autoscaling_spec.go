@@ -151,9 +151,7 @@ func specSchema() schema.Schema {
 					"Left out, it is refused at once with 429, and starts the wake."),
 				"disable_auto_undeploy": optionalBool("Keeps the deployment after 30 days at zero, when it would otherwise expire."),
 			}),
-			"revision": schema.StringAttribute{
-				Computed: true, MarkdownDescription: "The full name and a hash of the values, for `ebb_deployed_model`'s `autoscaling_spec`.",
-			},
+			"revision": resultString("The full name and a hash of the values, for `ebb_deployed_model`'s `autoscaling_spec`."),
 		}),
 	}
 }
@@ -171,18 +169,15 @@ func demandAttribute() schema.Attribute {
 }
 
 func schedulesAttribute() schema.Attribute {
-	required := func(doc string) schema.Attribute {
-		return schema.StringAttribute{Required: true, MarkdownDescription: doc}
-	}
 	return schema.ListNestedAttribute{
 		Optional:            true,
 		MarkdownDescription: "Up to 16 times of the week with a higher minimum. Replicas start early enough to be ready when one begins.",
 		NestedObject: schema.NestedAttributeObject{Attributes: attributes{
 			"days": optionalStrings("The days on which it starts, from `"+strings.Join(ebb.Weekdays(), "`, `")+"`. Defaults to every day.",
 				spelling(strings.ToLower)),
-			"start":     required("A time of day, such as `08:00`."),
-			"end":       required("A time of day, up to `24:00`. One that is before `start` falls on the next day."),
-			"time_zone": required("A name from the IANA database, such as `Europe/Berlin` or `UTC`."),
+			"start":     requiredString("A time of day, such as `08:00`."),
+			"end":       requiredString("A time of day, up to `24:00`. One that is before `start` falls on the next day."),
+			"time_zone": requiredString("A name from the IANA database, such as `Europe/Berlin` or `UTC`."),
 			"min_replica_count": schema.Int64Attribute{
 				Required: true, MarkdownDescription: "The fewest replicas meanwhile. Where schedules overlap, the highest applies.",
 			},
@@ -197,10 +192,10 @@ func (s specState) toAPI() ebb.AutoscalingSpec {
 		MinReplicaCount: s.MinReplicaCount, MaxReplicaCount: s.MaxReplicaCount,
 		RequiredReplicaCount: s.RequiredReplicaCount, InitialReplicaCount: s.InitialReplicaCount,
 		Metrics: convertAll(s.Metrics, func(m metricState) ebb.Metric {
-			return ebb.Metric{Name: m.Name, Target: toAmount(m.Target), Labels: m.Labels}
+			return ebb.Metric{Name: m.Name, Target: orZero(m.Target), Labels: m.Labels}
 		}),
 		Demand: convert(s.Demand, func(d demandState) ebb.Demand {
-			return ebb.Demand{Concurrency: d.Concurrency, MaxWait: toDuration(d.MaxWait), MissBudget: toAmount(d.MissBudget)}
+			return ebb.Demand{Concurrency: d.Concurrency, MaxWait: toDuration(d.MaxWait), MissBudget: orZero(d.MissBudget)}
 		}),
 		Schedules: convertAll(s.Schedules, func(s scheduleState) ebb.Schedule { return ebb.Schedule(s) }),
 		ScaleToZero: convert(s.ScaleToZero, func(z scaleToZeroState) ebb.ScaleToZero {

@@ -7,7 +7,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -69,14 +68,9 @@ type batchOutputState struct {
 }
 
 func batchJobSchema() schema.Schema {
-	required := func(doc string) schema.StringAttribute {
-		return schema.StringAttribute{Required: true, MarkdownDescription: doc}
-	}
 	uris := optionalStrings("Files, as `file:///PATH` on the controller's machine, `gs://BUCKET/PATH` or `s3://BUCKET/PATH`. " +
 		"`*` and `?` match within one segment of a path.")
 	uris.Optional, uris.Required = false, true
-	machine, _ := deploymentSchema().Attributes["machine_spec"].(schema.SingleNestedAttribute)
-	machine.MarkdownDescription = "What each replica runs on."
 
 	return schema.Schema{
 		MarkdownDescription: "Runs every row of some files through a model version, once, on replicas of its own. " +
@@ -85,10 +79,10 @@ func batchJobSchema() schema.Schema {
 			"id":               idAttribute(ebb.KindBatchJob),
 			"project":          namePart(ebb.KindProject, false, "Defaults to the provider's."),
 			"location":         namePart(ebb.KindLocation, false, "Defaults to the provider's."),
-			"model":            required("The model's `version_name`."),
+			"model":            requiredString("The model's `version_name`."),
 			"model_parameters": optionalString("JSON that is sent as `parameters` with every request.", spelling(spellJSON)),
 			"input_config": schema.SingleNestedAttribute{Required: true, MarkdownDescription: "Where the rows are.", Attributes: attributes{
-				"instances_format": required("`jsonl`, with one instance on each line, or `csv`, with a header."),
+				"instances_format": requiredString("`jsonl`, with one instance on each line, or `csv`, with a header."),
 				"uris":             uris,
 				"csv": optionalObject("What a CSV file does not say about itself.", attributes{
 					"delimiter":      optionalString("A comma, which is the default, a semicolon, a tab or `|`."),
@@ -103,19 +97,16 @@ func batchJobSchema() schema.Schema {
 				"excluded_fields": optionalStrings("Fields not to send."),
 			}),
 			"output_config": schema.SingleNestedAttribute{Required: true, MarkdownDescription: "Where the results go.", Attributes: attributes{
-				"output_uri_prefix": required("A `file://`, `gs://` or `s3://` folder, in which the job makes one of its own."),
+				"output_uri_prefix": requiredString("A `file://`, `gs://` or `s3://` folder, in which the job makes one of its own."),
 			}},
 			"batch_size":             optionalCount(fmt.Sprintf("Rows in one request. Defaults to %d.", ebb.DefaultBatchSize)),
 			"starting_replica_count": optionalCount("How many replicas run. Defaults to 1."),
 			"max_replica_count":      optionalCount("Accepted and ignored, as in Vertex AI: a job does not autoscale."),
-			"machine_spec":           machine,
+			"machine_spec":           machineAttribute("What each replica runs on."),
 			"pools":                  optionalStrings("Names of pools, tried in order. Defaults to the built-in pool."),
 			"spot":                   optionalBool("Draws on preemptible quota."),
 			"start_timeout":          optionalPeriod("How long the job may be without a ready replica before it fails. Defaults to `30m`."),
-			"wait_for_completion": schema.BoolAttribute{
-				Optional: true, Computed: true, Default: booldefault.StaticBool(true),
-				MarkdownDescription: "Whether the apply that creates the job waits for its end, and fails if it does. Defaults to true.",
-			},
+			"wait_for_completion":    optOut("Whether the apply that creates the job waits for its end, and fails if it does. Defaults to true."),
 			"timeouts": optionalTimeouts(timeouts.Opts{
 				Create: true, CreateDescription: "How long to wait for the job's end. The job goes on after that. Defaults to `24h`.",
 				Delete: true, DeleteDescription: "How long to wait for a cancelled job to stop. Defaults to `2h`.",
@@ -123,18 +114,16 @@ func batchJobSchema() schema.Schema {
 			"output_directory": constant("The folder that gets `predictions_NNNN.jsonl` and `errors_NNNN.jsonl`."),
 
 			// These move in the background, so none may promise its old value in a plan.
-			"state": schema.StringAttribute{
-				Computed: true, MarkdownDescription: "`PENDING`, `RUNNING`, `CANCELLING`, `SUCCEEDED`, `PARTIALLY_SUCCEEDED`, `FAILED` or `CANCELLED`.",
-			},
-			"status_message":   schema.StringAttribute{Computed: true, MarkdownDescription: "Why it failed, or is short of replicas. Empty otherwise."},
-			"successful_count": schema.Int64Attribute{Computed: true, MarkdownDescription: "Rows with a prediction."},
-			"failed_count":     schema.Int64Attribute{Computed: true, MarkdownDescription: "Rows with an error."},
-			"incomplete_count": schema.Int64Attribute{Computed: true, MarkdownDescription: "Rows with neither."},
+			"state":            resultString("`PENDING`, `RUNNING`, `CANCELLING`, `SUCCEEDED`, `PARTIALLY_SUCCEEDED`, `FAILED` or `CANCELLED`."),
+			"status_message":   resultString("Why it failed, or is short of replicas. Empty otherwise."),
+			"successful_count": resultCount("Rows with a prediction."),
+			"failed_count":     resultCount("Rows with an error."),
+			"incomplete_count": resultCount("Rows with neither."),
 			"partial_failures": schema.ListAttribute{
 				Computed: true, ElementType: types.StringType, MarkdownDescription: fmt.Sprintf("The errors of the first %d failed rows.", ebb.MaxPartialFailures),
 			},
-			"start_time": schema.StringAttribute{Computed: true, MarkdownDescription: "When it began to send rows, in RFC 3339."},
-			"end_time":   schema.StringAttribute{Computed: true, MarkdownDescription: "When it ended, in RFC 3339."},
+			"start_time": resultString("When it began to send rows, in RFC 3339."),
+			"end_time":   resultString("When it ended, in RFC 3339."),
 		}),
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -43,14 +42,6 @@ type automaticState struct {
 	MaxReplicaCount int `tfsdk:"max_replica_count"`
 }
 
-type machineState struct {
-	MachineType      string   `tfsdk:"machine_type"`
-	AcceleratorType  string   `tfsdk:"accelerator_type"`
-	AcceleratorCount int      `tfsdk:"accelerator_count"`
-	GPUShare         *float64 `tfsdk:"gpu_share"`
-	Reservation      string   `tfsdk:"reservation"`
-}
-
 type flexStartState struct {
 	MaxRuntimeDuration timetypes.GoDuration `tfsdk:"max_runtime_duration"`
 }
@@ -63,38 +54,24 @@ func deploymentSchema() schema.Schema {
 		MarkdownDescription: "A model version running behind an endpoint. A new version, spec or list of pools is applied in place; " +
 			"a change that fails leaves the previous settings in force.",
 		Attributes: attributes{
-			"id":           idAttribute(ebb.KindDeployment),
-			"endpoint":     reference(ebb.KindEndpoint, "The endpoint's `id`."),
-			"display_name": optionalString("A name for people. Defaults to the model's."),
-			"model": schema.StringAttribute{
-				Required: true, MarkdownDescription: "The model's `version_name`. A new one is rolled out replica by replica.",
-			},
+			"id":               idAttribute(ebb.KindDeployment),
+			"endpoint":         reference(ebb.KindEndpoint, "The endpoint's `id`."),
+			"display_name":     optionalString("A name for people. Defaults to the model's."),
+			"model":            requiredString("The model's `version_name`. A new one is rolled out replica by replica."),
 			"autoscaling_spec": optionalString("An `ebb_autoscaling_spec`'s `revision`. Left out, one replica runs."),
 			"automatic_resources": optionalObject("Scales the default machine on CPU use, in place of `machine_spec` and `autoscaling_spec`. "+
 				"Adding or removing it replaces the deployment.", attributes{
 				"min_replica_count": countOr(1),
 				"max_replica_count": countOr(ebb.MaxReplicas),
 			}),
-			"machine_spec": optionalObject("What each replica runs on. Another machine replaces the deployment.", attributes{
-				"machine_type": optionalString("One of Vertex AI's machine types, `e2-micro`, `e2-small`, `e2-medium` or `custom-VCPUS-MB`. "+
-					"Defaults to `"+ebb.DefaultMachineType+"`.", spelling(ebb.MachineTypeName)),
-				"accelerator_type": optionalString("Such as `NVIDIA_L4`. Defaults to the machine type's own. A custom machine takes any GPU model.",
-					spelling(ebb.AcceleratorName)),
-				"accelerator_count": schema.Int64Attribute{Optional: true, MarkdownDescription: "Defaults to the machine type's own, or to 1."},
-				"gpu_share": optionalAmount("The part of one GPU that each replica is booked for, from 0.01 to 1, so that several share it. " +
-					"It is bookkeeping: nothing holds a server to its share."),
-				"reservation": optionalString("In a Compute Engine pool: `any`, `none` or a reservation's name. Defaults to the pool's choice."),
-			}),
-			"pools": optionalStrings("Names of pools, tried in order. Defaults to the project's `default_pools`, or else to the built-in pool."),
-			"spot":  optionalBool("Draws on preemptible quota. Changing it replaces the deployment."),
+			"machine_spec": machineAttribute("What each replica runs on. Another machine replaces the deployment."),
+			"pools":        optionalStrings("Names of pools, tried in order. Defaults to the project's `default_pools`, or else to the built-in pool."),
+			"spot":         optionalBool("Draws on preemptible quota. Changing it replaces the deployment."),
 			"flex_start": optionalObject("Ends the deployment at a fixed time, and draws on preemptible quota. Changing it replaces the deployment.",
 				attributes{"max_runtime_duration": runtime}),
 			"max_concurrency": optionalCount("How many requests one replica gets at a time; the rest wait in one queue. " +
 				"Defaults to the spec's `demand.concurrency`, or else to no limit."),
-			"container_logging": schema.BoolAttribute{
-				Optional: true, Computed: true, Default: booldefault.StaticBool(true),
-				MarkdownDescription: "Whether the replicas' output is kept. Defaults to true. Without it, errors have no log lines.",
-			},
+			"container_logging":  optOut("Whether the replicas' output is kept. Defaults to true. Without it, errors have no log lines."),
 			"recreate_on_expiry": optionalBool("Deploys again at the next apply once the deployment has expired. Defaults to false."),
 			"timeouts": optionalTimeouts(timeouts.Opts{
 				Create: true, CreateDescription: "When the controller gives up on the deploy and releases what it took. Defaults to `30m`.",
@@ -103,19 +80,15 @@ func deploymentSchema() schema.Schema {
 			}),
 
 			// These move in the background, so none may promise its old value in a plan.
-			"state": schema.StringAttribute{
-				Computed: true, MarkdownDescription: "`DEPLOYING`, `DEPLOYED` (also when partial, unhealthy or at zero), `UNDEPLOYING` or `EXPIRED`.",
-			},
-			"status_message": schema.StringAttribute{
-				Computed: true, MarkdownDescription: "Why it is short of its minimum, blocked from its target or expired. Empty otherwise.",
-			},
-			"available_replica_count": schema.Int64Attribute{Computed: true, MarkdownDescription: "How many replicas are ready."},
-			"target_replica_count":    schema.Int64Attribute{Computed: true, MarkdownDescription: "How many the scaler wants."},
+			"state":                   resultString("`DEPLOYING`, `DEPLOYED` (also when partial, unhealthy or at zero), `UNDEPLOYING` or `EXPIRED`."),
+			"status_message":          resultString("Why it is short of its minimum, blocked from its target or expired. Empty otherwise."),
+			"available_replica_count": resultCount("How many replicas are ready."),
+			"target_replica_count":    resultCount("How many the scaler wants."),
 			"scaling_notes": schema.ListAttribute{
 				Computed: true, ElementType: types.StringType,
 				MarkdownDescription: "Signals that are absent, stale or pinned, a machine that the server cannot fill, and a replica that cannot be stopped.",
 			},
-			"expire_time": schema.StringAttribute{Computed: true, MarkdownDescription: "When it expires or expired, in RFC 3339."},
+			"expire_time": resultString("When it expires or expired, in RFC 3339."),
 		},
 	}
 }
@@ -172,15 +145,4 @@ func (s deploymentState) refreshed(d ebb.DeployedModel) deploymentState {
 	s.AvailableReplicaCount, s.TargetReplicaCount = d.Status.AvailableReplicaCount, d.Status.TargetReplicaCount
 	s.ScalingNotes = append([]string{}, d.Status.Notes...)
 	return s
-}
-
-func (m machineState) toAPI() ebb.MachineSpec {
-	return ebb.MachineSpec{
-		MachineType: m.MachineType, AcceleratorType: m.AcceleratorType, AcceleratorCount: m.AcceleratorCount,
-		GPUShare: toAmount(m.GPUShare), Reservation: m.Reservation,
-	}
-}
-
-func machineFromAPI(m ebb.MachineSpec) machineState {
-	return machineState{m.MachineType, m.AcceleratorType, m.AcceleratorCount, fromAmount(m.GPUShare), m.Reservation}
 }

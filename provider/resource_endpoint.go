@@ -6,7 +6,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework-timetypes/timetypes"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -51,11 +50,8 @@ func endpointSchema() schema.Schema {
 		MarkdownDescription: "A stable URL for predictions. Its first deployed model takes all of its traffic; `ebb_traffic_split` divides it.",
 		Attributes: merge(locatedAttributes(ebb.KindEndpoint), describedAttributes(), attributes{
 			"name": namePart(ebb.KindEndpoint, false, "A name of "+ebb.KindEndpoint.IDRule()+". Generated if left out."),
-			"dedicated": schema.BoolAttribute{
-				Optional: true, Computed: true, Default: booldefault.StaticBool(true),
-				MarkdownDescription: "Defaults to true. False gives the limits of Vertex AI's shared endpoints: " +
-					"1.5 MiB each way, 60 s, 30,000 requests a minute, no streaming and no scale to zero.",
-			},
+			"dedicated": optOut("Defaults to true. False gives the limits of Vertex AI's shared endpoints: " +
+				"1.5 MiB each way, 60 s, 30,000 requests a minute, no streaming and no scale to zero."),
 			"inference_timeout": optionalPeriod("How long one request may take. Defaults to `10m`; at most `1h`."),
 			"max_request_bytes": optionalCount("The largest request body. Defaults to 10 MiB; at most 256 MiB."),
 			"url":               constant("Where predictions go: POST to it followed by `:predict` or `:rawPredict`."),
@@ -69,6 +65,3 @@ func (e endpointState) toAPI() ebb.Endpoint {
 		InferenceTimeout: toDuration(e.InferenceTimeout), MaxRequestBytes: e.MaxRequestBytes,
 	}
 }
-
-// isFalse reads a flag that defaults to true.
-func isFalse(flag *bool) bool { return flag != nil && !*flag }

@@ -133,7 +133,7 @@ func modelSchema() schema.Schema {
 			"artifact_uri": optionalString("The model's files, whose path is passed as `AIP_STORAGE_URI`. " +
 				"`gs://BUCKET/PATH`, `s3://BUCKET/PATH` and `hf://OWNER/REPO@REVISION` are downloaded once for each host. " +
 				"`file://` and an absolute path on the host is used in place."),
-			"version_name": schema.StringAttribute{Computed: true, MarkdownDescription: "The full name of the latest version, for `ebb_deployed_model`."},
+			"version_name": resultString("The full name of the latest version, for `ebb_deployed_model`."),
 		}),
 	}
 }

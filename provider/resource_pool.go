@@ -49,9 +49,7 @@ func newPoolResource() managed {
 			validate: func(p poolState) ebb.Violations { return p.toAPI().Validate() },
 		},
 		toAPI: poolState.toAPI, fromAPI: poolFromAPI,
-		create: func(p poolState) (client.Call, ebb.Name) {
-			return client.Create(ebb.KindPool, "", p.Name, p.toAPI()), ebb.KindPool.Name("", p.Name)
-		},
+		create: func(p poolState) (client.Call, ebb.Name) { return createAtTop(ebb.KindPool, p.Name, p.toAPI()) },
 	}
 	r.plan = func(_ context.Context, _ resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 		r.forecast.pools.set(ebb.KindPool.Name("", stringAt(resp.Plan.Raw, "name")), true)

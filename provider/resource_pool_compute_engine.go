@@ -35,7 +35,7 @@ func computeEnginePoolAttribute() schema.SingleNestedAttribute {
 	zones.Optional, zones.Required = false, true
 	return optionalObject("Rents a Compute Engine VM for each replica, of the deployment's machine type. "+
 		"The credentials are the controller's own. This kind of pool has been tested against a fake of the API, and not against Google.", attributes{
-		"project": schema.StringAttribute{Required: true, MarkdownDescription: "The ID of the Google Cloud project that the VMs are in."},
+		"project": requiredString("The ID of the Google Cloud project that the VMs are in."),
 		"zones":   zones,
 		"instance_template": optionalString("A global or regional instance template, by name or path. " +
 			"It takes the place of `image`, `disk_size_gb`, `disk_type`, `subnet`, `external_ip`, `network_tags` and `service_account`."),

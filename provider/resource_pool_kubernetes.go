@@ -54,16 +54,13 @@ type dcgmExporterState struct {
 }
 
 func kubernetesPoolAttribute() schema.SingleNestedAttribute {
-	required := func(doc string) schema.StringAttribute {
-		return schema.StringAttribute{Required: true, MarkdownDescription: doc}
-	}
 	exporterLabels := optionalMap(types.StringType, "Labels of the exporter's Pods.")
 	exporterLabels.Optional, exporterLabels.Required = false, true
 	return optionalObject("Runs each replica as a Pod, on Kubernetes 1.29 or later. Controllers and gateways must be able to reach Pod addresses.", attributes{
 		"kubeconfig": optionalString("The absolute path of a kubeconfig file on the controller's machine. Defaults to the cluster that the controller runs in."),
 		"context":    optionalString("A context in that file. Defaults to its current one."),
-		"namespace":  required("The namespace of the Pods, which must exist."),
-		"ebb_image":  required("An image whose entrypoint is `ebb`. In each Pod it fetches the artifact and runs beside the server."),
+		"namespace":  requiredString("The namespace of the Pods, which must exist."),
+		"ebb_image":  requiredString("An image whose entrypoint is `ebb`. In each Pod it fetches the artifact and runs beside the server."),
 
 		"node_selector": optionalMap(types.StringType, "Labels that every Pod's node must have."),
 		"node_labels": optionalObject("How the cluster labels its nodes. Defaults to GKE's labels. "+
@@ -77,7 +74,7 @@ func kubernetesPoolAttribute() schema.SingleNestedAttribute {
 		"tolerations": schema.ListNestedAttribute{
 			Optional: true, MarkdownDescription: "Taints that the Pods tolerate, beside those of accelerator, spot and flex-start nodes.",
 			NestedObject: schema.NestedAttributeObject{Attributes: attributes{
-				"key":      required("The taint's key."),
+				"key":      requiredString("The taint's key."),
 				"value":    optionalString("The taint's value. Defaults to any."),
 				"effect":   optionalString("`NoSchedule`, `PreferNoSchedule` or `NoExecute`. Defaults to any."),
 				"duration": optionalPeriod("How long a Pod stays on a node that gets this `NoExecute` taint. Defaults to for ever."),
@@ -103,7 +100,7 @@ func kubernetesPoolAttribute() schema.SingleNestedAttribute {
 		"drain_timeout": optionalPeriod(fmt.Sprintf("How long an evicted Pod may take to be replaced and drained before its server gets SIGTERM. "+
 			"Defaults to `%s`.", ebb.Duration(ebb.DefaultDrainTimeout))),
 		"dcgm_exporter": optionalObject("Finds the dcgm-exporter on each replica's node, from which both GPU metrics are read.", attributes{
-			"namespace": required("The namespace of the exporter's Pods."),
+			"namespace": requiredString("The namespace of the exporter's Pods."),
 			"labels":    exporterLabels,
 			"port":      optionalCount(fmt.Sprintf("Defaults to %d.", ebb.DefaultDCGMPort)),
 		}),

@@ -31,9 +31,7 @@ func newProjectResource() managed {
 		fromAPI: func(p ebb.Project) projectState {
 			return projectState{p.Name, p.Name.ID(), p.DefaultPools, allowance(p.Allowance)}
 		},
-		create: func(p projectState) (client.Call, ebb.Name) {
-			return client.Create(ebb.KindProject, "", p.Name, p.toAPI()), ebb.KindProject.Name("", p.Name)
-		},
+		create: func(p projectState) (client.Call, ebb.Name) { return createAtTop(ebb.KindProject, p.Name, p.toAPI()) },
 	}
 }
 

@@ -39,30 +39,27 @@ func newTrustRuleResource() managed {
 		},
 		toAPI: trustRuleState.toAPI, fromAPI: trustRuleFromAPI, plan: planGrant,
 		create: func(r trustRuleState) (client.Call, ebb.Name) {
-			return client.Create(ebb.KindTrustRule, "", r.Name, r.toAPI()), ebb.KindTrustRule.Name("", r.Name)
+			return createAtTop(ebb.KindTrustRule, r.Name, r.toAPI())
 		},
 	}
 }
 
 func trustRuleSchema() schema.Schema {
-	required := func(doc string) schema.StringAttribute {
-		return schema.StringAttribute{Required: true, MarkdownDescription: doc}
-	}
 	return schema.Schema{
 		MarkdownDescription: "Gives a role to runs in Terraform Cloud or GitHub Actions, which then need no stored secret. " +
 			"A plan, or a run for a pull request, is read-only. See [Terraform Cloud and GitHub Actions](../guides/workload-identity.md).",
 		Attributes: merge(describedAttributes(), grantAttributes(), attributes{
 			"id":       idAttribute(ebb.KindTrustRule),
 			"name":     namePart(ebb.KindTrustRule, true, "A name of "+ebb.KindTrustRule.IDRule()+", unique over all projects."),
-			"audience": required("The workspace's `TFC_WORKLOAD_IDENTITY_AUDIENCE`, or for GitHub Actions the controller's address."),
+			"audience": requiredString("The workspace's `TFC_WORKLOAD_IDENTITY_AUDIENCE`, or for GitHub Actions the controller's address."),
 			"issuer":   optionalString("For Terraform Enterprise or GitHub Enterprise Server. Only an admin of all projects may set it."),
 			"terraform_cloud": optionalObject("Which runs in Terraform Cloud. A rule takes this or `github_actions`.", attributes{
-				"organization_id": required("Such as `org-…`. All customers share one issuer, so the audience alone proves nothing."),
+				"organization_id": requiredString("Such as `org-…`. All customers share one issuer, so the audience alone proves nothing."),
 				"project_id":      optionalString("Such as `prj-…`. The default is any."),
 				"workspace_id":    optionalString("Such as `ws-…`. The default is any."),
 			}),
 			"github_actions": optionalObject("Which runs in GitHub Actions.", attributes{
-				"owner_id":      required("The numeric ID of the organisation or user."),
+				"owner_id":      requiredString("The numeric ID of the organisation or user."),
 				"repository_id": optionalString("The numeric ID. The default is any of the owner's."),
 				"ref":           optionalString("Such as `refs/heads/main`. The default is any."),
 				"environment":   optionalString("The job's environment. The default is any."),
