@@ -52,7 +52,7 @@ func (b *base[M]) describe() resourceType {
 	return resourceType{b.typeName, b.schema, b.kind, b.suffix}
 }
 
-func (b *base[M]) attach(providerData any) { b.session, _ = providerData.(*session) }
+func (b *base[M]) attach(s *session) { b.session = s }
 
 func (b *base[M]) ModifyPlan(context.Context, resource.ModifyPlanRequest, *resource.ModifyPlanResponse) {
 }

@@ -18,7 +18,7 @@ import (
 // managed is what one type of resource has to do itself. base has the first four methods, and document has them all.
 type managed interface {
 	describe() resourceType
-	attach(providerData any)
+	attach(*session)
 	ValidateConfig(context.Context, resource.ValidateConfigRequest, *resource.ValidateConfigResponse)
 	ModifyPlan(context.Context, resource.ModifyPlanRequest, *resource.ModifyPlanResponse)
 
@@ -53,7 +53,8 @@ func (s served) IdentitySchema(_ context.Context, _ resource.IdentitySchemaReque
 }
 
 func (s served) Configure(_ context.Context, req resource.ConfigureRequest, _ *resource.ConfigureResponse) {
-	s.attach(req.ProviderData)
+	configured, _ := req.ProviderData.(*session) // nil until the provider is configured
+	s.attach(configured)
 }
 
 func (s served) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
