@@ -36,6 +36,8 @@ type Inventory struct {
 	Driver  Driver
 	// Missing says why the machine may have GPUs that are not in Devices.
 	Missing string
+
+	broken []int // the indexes of those that the driver counts and cannot open
 }
 
 // noDriver answers for the GPUs of replicas that were started before the driver went missing.
@@ -54,25 +56,34 @@ func None(why string) Inventory { return Inventory{Driver: noDriver{}, Missing: 
 func Discover() Inventory {
 	found := load()
 	if list, set := os.LookupEnv(VisibleDevices); set {
-		if kept := visible(found.Devices, list); len(kept) < len(found.Devices) {
-			found.Devices, found.Missing = kept, "the controller's "+VisibleDevices+" hides some"
+		if kept := found.visible(list); len(kept) < len(found.Devices) {
+			found.Devices = kept
+			found.miss("the controller's " + VisibleDevices + " hides some")
 		}
 	}
 	return found
 }
 
-// visible reads a list as CUDA does: it ends at the first entry that names no GPU.
-func visible(devices []Device, list string) (kept []Device) {
+func (i *Inventory) miss(why string) { i.Missing = strings.TrimPrefix(i.Missing+"; "+why, "; ") }
+
+// visible reads a list as CUDA does: it ends at the first entry that names no GPU. A broken one does not cost those after it.
+func (i *Inventory) visible(list string) (kept []Device) {
 	for entry := range strings.SplitSeq(list, ",") {
-		d, ok := Find(devices, strings.TrimSpace(entry))
-		if !ok {
+		entry = strings.TrimSpace(entry)
+		d, ok := Find(i.Devices, entry)
+		if !ok && !i.mayBeBroken(entry) {
 			break
 		}
-		if !slices.Contains(kept, d) {
+		if ok && !slices.Contains(kept, d) {
 			kept = append(kept, d)
 		}
 	}
 	return kept
+}
+
+// mayBeBroken allows any UUID, because the driver does not give that of a broken GPU.
+func (i *Inventory) mayBeBroken(selector string) bool {
+	return slices.ContainsFunc(i.broken, func(index int) bool { return selector == strconv.Itoa(index) || strings.HasPrefix(selector, "GPU-") })
 }
 
 // Find returns the one device that an index, a UUID or the start of a UUID names.

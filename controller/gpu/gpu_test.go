@@ -87,6 +87,17 @@ func TestOwnVisibleDevicesAreReadAsCUDAReadsThem(t *testing.T) {
 	}
 }
 
+func TestBrokenGPUsInVisibleDevicesDoNotHideThoseAfterThem(t *testing.T) {
+	t.Parallel()
+	library := gputest.Build(t, "NVIDIA L4", "NVIDIA L4", "NVIDIA L4", "NVIDIA L4")
+	library.Lose(0)
+	library.Lose(1)
+	for _, list := range []string{"0,2,7,3", gputest.UUID(1) + "," + gputest.UUID(2)} {
+		rigtest.Contains(t, describe(t, library, gpu.VisibleDevices+"="+list), "2 GPU-20c0ffee",
+			"1 found; GPU 0 cannot be used: GPU is lost; GPU 1 cannot be used: GPU is lost; the controller's CUDA_VISIBLE_DEVICES hides some")
+	}
+}
+
 func TestDriversModelNamesBecomeAcceleratorTypes(t *testing.T) {
 	t.Parallel()
 	for name, want := range map[string]string{

@@ -60,7 +60,8 @@ func open() (Inventory, error) {
 			device.UUID, result = handle.GetUUID()
 		}
 		if result != nvml.SUCCESS { // one broken GPU must not cost the others
-			found.Missing = fmt.Sprintf("GPU %d cannot be used: %v", i, result)
+			found.broken = append(found.broken, i)
+			found.miss(fmt.Sprintf("GPU %d cannot be used: %v", i, result))
 			continue
 		}
 		if has("nvmlDeviceGetName") {
