@@ -28,6 +28,7 @@ services:
 
   controller:
     <<: *ebb
+    pull_policy: build # or Compose would first look for an image named ebb on Docker Hub
     build: {context: ../.., dockerfile: examples/install/Dockerfile}
     command:
       - serve
