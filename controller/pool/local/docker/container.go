@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -108,9 +109,9 @@ func (e *Engine) Start(ctx context.Context, spec Spec, log io.Writer) (*Containe
 		c.output.Close()
 	}
 	switch {
-	case mentions(err, "could not select device driver", "failed to discover gpu vendor"):
+	case Mentions(err.Error(), "could not select device driver", "failed to discover gpu vendor"):
 		return nil, hopeless{fmt.Errorf("the Docker engine cannot give it GPUs. Install the NVIDIA Container Toolkit: %w", err)}
-	case errdefs.IsInvalidArgument(err), mentions(err, "no command specified"):
+	case errdefs.IsInvalidArgument(err), Mentions(err.Error(), "no command specified"):
 		return nil, hopeless{err}
 	}
 	return nil, err
@@ -140,6 +141,9 @@ func (c *Container) Wait(ctx context.Context) string {
 	}
 }
 
+// errStillRunning means that a wait was over for another reason, such as `docker restart`.
+var errStillRunning = errors.New("the container still runs")
+
 // follow copies the attached output, and returns the container's state once it has exited.
 func (c *Container) follow(ctx context.Context) (*container.State, error) {
 	defer c.output.Close()
@@ -156,6 +160,9 @@ func (c *Container) follow(ctx context.Context) (*container.State, error) {
 		return nil, err
 	}
 	found, err := c.engine.api.ContainerInspect(ctx, c.spec.Name, client.ContainerInspectOptions{})
+	if err == nil && found.Container.State.Running {
+		err = errStillRunning
+	}
 	return found.Container.State, err
 }
 

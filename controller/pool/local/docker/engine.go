@@ -84,7 +84,8 @@ type hopeless struct{ error }
 // IsHopeless reports whether err would stop every other try too, such as for want of the image.
 func IsHopeless(err error) bool { return errors.As(err, new(hopeless)) }
 
-// mentions is for the causes that the engine tells apart only in words.
-func mentions(err error, phrases ...string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(strings.ToLower(err.Error()), phrase) })
+// Mentions is for the causes that container runtimes tell apart only in words. The phrases are in lower case.
+func Mentions(message string, phrases ...string) bool {
+	message = strings.ToLower(message)
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
 }

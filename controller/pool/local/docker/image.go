@@ -89,6 +89,19 @@ func (e *Engine) Authorise(ctx context.Context, image string, login ebb.Credenti
 	return explainPull(image, login, err)
 }
 
+// PullRefused reports whether the error of a pull, by Docker, containerd or CRI-O, says that the registry has no such
+// image or does not accept the credentials.
+func PullRefused(message string) bool {
+	// A fault in the host's own store of images is told in the same words, and another try or host may not meet it.
+	if Mentions(message, "failed to extract layer", "failed to register layer", "content digest", "extraction snapshot") {
+		return false
+	}
+	return Mentions(message,
+		": not found", "404 not found", "manifest unknown", "name unknown", "no matching manifest", "no match for platform", "no image found in",
+		": unauthorized", "unauthorized:", "401 unauthorized", "403 forbidden", "authorization failed", "no basic auth credentials",
+		": denied", "denied:", "access denied", "is denied")
+}
+
 func explainPull(image string, login ebb.Credential, err error) error {
 	advice := "`docker login` as the user that runs ebb, or set container.secrets.image_pull"
 	if login.Secret != "" {
@@ -97,8 +110,7 @@ func explainPull(image string, login ebb.Credential, err error) error {
 	switch {
 	case err == nil, IsHopeless(err):
 		return err
-	case errdefs.IsNotFound(err), errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err),
-		mentions(err, "manifest unknown", "no matching manifest", "unauthorized:", "401 unauthorized", "denied:", "no basic auth credentials"):
+	case errdefs.IsNotFound(err), errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err), PullRefused(err.Error()):
 		return hopeless{fmt.Errorf("cannot pull %s: %w. Check the name, and %s", image, err, advice)}
 	default:
 		return fmt.Errorf("cannot pull %s: %w", image, err)
