@@ -91,7 +91,7 @@ func openPools(ctx context.Context, cfg Config, db *store.Store) (_ *pools, err 
 	}
 	p.closers = append(p.closers, cloud.Close)
 
-	pods := kube.Config{Installation: installation, Log: cfg.Log}
+	pods := kube.Config{Installation: installation, Records: records, Log: cfg.Log}
 	err = db.Read(ctx, func(tx *store.Tx) (err error) {
 		if pods.Pools, err = store.Pools.List(tx, ""); err == nil {
 			pods.Replicas, err = store.Replicas.List(tx, "")

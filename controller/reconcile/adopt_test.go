@@ -9,6 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gateway"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/looptest"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/pooltest"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/reconcile"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/relay"
@@ -43,4 +45,23 @@ func TestDatabaseThatFailsDuringAdoptionCostsNoRoute(t *testing.T) {
 	if _, routed := own.TakeUses(true)[name]; !routed || ebb.CodeOf(err) != ebb.Unavailable {
 		t.Errorf("Start gave %v, and that the route is kept is %t", err, routed)
 	}
+}
+
+func TestRecordHasAPodsAddressForAsLongAsItIsReady(t *testing.T) {
+	looptest.Run(t, func(t *testing.T, w *looptest.World) {
+		addPool(t, w, "cluster", ebb.Pool{Kubernetes: &ebb.KubernetesPool{Cluster: ebb.Cluster{Namespace: "models"}, EbbImage: "ebb"}})
+		d := w.Succeed(w.Submit(in(bounds(1, 1), "cluster")))
+		place := w.Running(d)[0]
+		want := func(address string) {
+			t.Helper()
+			w.Pass(time.Second)
+			record := looptest.Must(store.View(t.Context(), w.Store, func(tx *store.Tx) (ebb.Replica, error) { return store.Replicas.Get(tx, place.Spec.Name()) }))(w)
+			if record.PodAddress != address {
+				t.Errorf("the record has %q, want %q", record.PodAddress, address)
+			}
+		}
+		want(place.Status.Address)
+		w.Fake.SetPhase(place.Spec.ID, pool.Unhealthy, "it fails its health probe")
+		want("")
+	})
 }

@@ -30,7 +30,7 @@ type replica struct {
 	placeLost  bool          // its pool would not hand its place to another, so only its quota is of use
 	stuck      error         // why its pool could not stop it
 	evictAfter time.Duration // its pool's EvictIdleAfter
-	recorded   bool          // its StartTime is in the store
+	recorded   bool          // its StartTime and PodAddress are in the store
 }
 
 func newReplica(record ebb.Replica) *replica {
@@ -54,6 +54,13 @@ func (r *replica) setStatus(status pool.Status) {
 	r.status = status
 	if r.StartTime.IsZero() {
 		r.StartTime = status.HostTime
+	}
+	address := ""
+	if r.Cluster != nil && status.Phase == pool.Ready {
+		address = status.Address
+	}
+	if r.PodAddress != address {
+		r.PodAddress, r.recorded = address, false
 	}
 }
 

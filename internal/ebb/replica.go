@@ -15,6 +15,8 @@ type Replica struct {
 	Version ModelVersion `json:"version"`
 	// Cluster is where its Pod is, if it is one. Its pool may have moved since, or been deleted.
 	Cluster *Cluster `json:"cluster,omitempty"`
+	// PodAddress is where its Pod serves, while that is ready. A new leader goes by it until the cluster answers.
+	PodAddress string `json:"pod_address,omitempty"`
 	// Replaces is the stopped replica whose quota and place in the pool this one takes over.
 	Replaces string `json:"replaces,omitempty"`
 

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/docker"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -29,8 +30,7 @@ const (
 	// patience is how long the API server or a sidecar gets to answer.
 	patience = 10 * time.Second
 	// maxCalls is how many calls are made at once, so that a large scale-up goes as fast as the API server can take it.
-	maxCalls    = 16
-	maxLogBytes = 1 << 20
+	maxCalls = 16
 )
 
 // scheme has the core group alone. The usual clientset registers every group when the program starts.
@@ -45,7 +45,8 @@ var scheme = sync.OnceValue(func() *runtime.Scheme {
 type client struct {
 	rest      rest.Interface
 	namespace string
-	slots     *semaphore.Weighted
+	// Logs have slots of their own: one from a lost node takes all of its patience, and must not hold up the replacement.
+	slots, logSlots *semaphore.Weighted
 }
 
 // connect reads the credentials, and makes no call.
@@ -62,7 +63,7 @@ func connect(c ebb.Cluster) (client, error) {
 	if err != nil {
 		return client{}, fmt.Errorf("its credentials cannot be used: %w", err)
 	}
-	return client{api, c.Namespace, semaphore.NewWeighted(maxCalls)}, nil
+	return client{api, c.Namespace, semaphore.NewWeighted(maxCalls), semaphore.NewWeighted(maxCalls)}, nil
 }
 
 func restConfig(c ebb.Cluster) (*rest.Config, error) {
@@ -125,27 +126,13 @@ func (c client) setActiveDeadline(ctx context.Context, name string, seconds int6
 	return err
 }
 
-func (c client) logs(ctx context.Context, name, container string, lines int) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	options := &core.PodLogOptions{Container: container, TailLines: new(int64(lines)), LimitBytes: new(int64(maxLogBytes))}
-	text, err := c.call(ctx, c.rest.Get().Name(name).SubResource("log").VersionedParams(options, runtime.NewParameterCodec(scheme())))
-	switch {
-	case apierrors.IsNotFound(err), apierrors.IsBadRequest(err): // it is gone, or has not started
-		return nil, nil
-	case err != nil || len(text) == 0:
-		return nil, err
-	}
-	return strings.Split(strings.TrimSuffix(string(text), "\n"), "\n"), nil
-}
-
 // explain says why a call failed. It leaves out ports and Pod names, so that equal failures read the same and back off.
 func explain(err error) string {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		if apierrors.IsUnauthorized(err) {
 			return "the cluster does not accept the controller's credentials"
 		}
-		return "the cluster says: " + podInMessage().ReplaceAllString(status.Error(), "the Pod")
+		return "the cluster says: " + withoutNames(status.Error())
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err
@@ -155,12 +142,28 @@ func explain(err error) string {
 	return "the cluster cannot be reached: " + err.Error()
 }
 
-var podInMessage = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(pods|Pod) "` + namePrefix + `[^"]*"`) })
+var ownName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(pods|Pod|secrets|Secret) "` + namePrefix + `[^"]*"`)
+})
+
+func withoutNames(message string) string {
+	return ownName().ReplaceAllStringFunc(message, func(named string) string {
+		if strings.HasPrefix(strings.ToLower(named), "secret") {
+			return "the Pod's Secret"
+		}
+		return "the Pod"
+	})
+}
+
+// passingDenials come with the status of a rule that forbids a Pod, but end by themselves. The last three meet a
+// namespace or a quota that has just been made, and an API server that has just started.
+var passingDenials = []string{"exceeded quota", "status unknown for quota", `serviceaccount "default" not found`, "not yet ready to handle request"}
 
 // refusal turns a failed call into the answer to a launch.
 func refusal(err error) error {
-	denied := apierrors.IsForbidden(err) && !strings.Contains(err.Error(), "exceeded quota")
-	if denied || apierrors.IsUnauthorized(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) {
+	denied := apierrors.IsForbidden(err) && !docker.Mentions(err.Error(), passingDenials...)
+	malformed := apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+	if denied || malformed || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) {
 		return pool.Unfit("%s", explain(err))
 	}
 	return pool.Full("%s", explain(err))

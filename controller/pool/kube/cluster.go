@@ -90,11 +90,11 @@ func (c *cluster) podChanged(pod *core.Pod, gone bool) {
 		return // a copy, such as kubectl debug makes, has the labels too
 	}
 	p.mu.Lock()
-	r, abandoned := p.replicas[id], p.abandoned[id]
+	r, abandoned, stray := p.replicas[id], p.abandoned[id], false
 	switch {
 	case r == nil && !gone && !abandoned && c.ctx.Err() == nil:
 		r = p.add(id, pod.Labels[PoolLabel], c.place)
-		r.unrecorded = true
+		r.unrecorded, stray = true, p.opened && pod.DeletionTimestamp == nil
 	case r != nil && gone && r.unrecorded:
 		p.drop(r) // nobody is going to release it
 	}
@@ -102,7 +102,9 @@ func (c *cluster) podChanged(pod *core.Pod, gone bool) {
 
 	switch {
 	case r != nil:
-		r.observe(pod, gone)
+		if r.observe(pod, gone); stray {
+			p.spawn(func() { p.reap(r) })
+		}
 	case abandoned && !gone && pod.DeletionTimestamp == nil:
 		p.spawn(func() {
 			if _, err := c.client.delete(p.ctx, pod.Name, 1); err != nil {

@@ -99,7 +99,7 @@ func slim(object any) (any, error) {
 		o.SetManagedFields(nil)
 	}
 	if pod, ok := object.(*core.Pod); ok {
-		pod.Spec = core.PodSpec{NodeName: pod.Spec.NodeName, ActiveDeadlineSeconds: pod.Spec.ActiveDeadlineSeconds}
+		pod.Spec = core.PodSpec{NodeName: pod.Spec.NodeName, ActiveDeadlineSeconds: pod.Spec.ActiveDeadlineSeconds, SchedulingGates: pod.Spec.SchedulingGates}
 	}
 	return object, nil
 }

@@ -27,7 +27,9 @@ type Config struct {
 	// Pools and Replicas are the store's records, of any kind. They say where to look for Pods.
 	Pools    []ebb.Pool
 	Replicas []ebb.Replica
-	Log      *slog.Logger
+	// Records says whether a Pod without a record may be removed.
+	Records pool.Records
+	Log     *slog.Logger
 }
 
 // Pool is every Kubernetes pool of a controller.
@@ -39,12 +41,14 @@ type Pool struct {
 	spawning sync.Mutex // keeps a task from starting while Close waits
 	tasks    sync.WaitGroup
 
-	mu       sync.Mutex // guards the maps
+	mu       sync.Mutex // guards the rest
 	clusters map[ebb.Cluster]*cluster
 	replicas map[string]*replica
 	sizes    map[string]int // by pool
 	// abandoned holds the launches that failed without an answer. Their Pods are deleted if they turn up after all.
 	abandoned map[string]bool
+	// opened is set when Open returns. Its caller deals with the strays that List has by then, and the Pool with later ones.
+	opened bool
 }
 
 var _ pool.Pool = (*Pool)(nil)
@@ -238,7 +242,11 @@ func (p *Pool) Logs(ctx context.Context, id string, lines int) ([]string, error)
 	if stateOf(pod, serverContainer).State.Waiting != nil && stateOf(pod, fetchContainer).Name != "" {
 		container = fetchContainer
 	}
-	return r.cluster.client.logs(ctx, r.name, container, lines)
+	log, err := r.cluster.client.logs(ctx, r.name, container, lines)
+	if err != nil {
+		return nil, ebb.Errorf(ebb.Unavailable, "the log of replica %s cannot be read: %s", id, explain(err))
+	}
+	return log, nil
 }
 
 // SetLogging implements pool.Pool. Kubernetes keeps every container's output, so turning it off only hides it.

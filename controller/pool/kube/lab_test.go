@@ -216,6 +216,9 @@ func open(t testing.TB) *subject {
 	t.Helper()
 	s := &subject{t: t, settings: settings(t, apiServer)}
 	s.cfg = kube.Config{Installation: randomName(), Pools: []ebb.Pool{{Kubernetes: &s.settings}}, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	records := new(pooltest.Records)
+	records.Restore(new(pooltest.Records)) // these tests keep no record of a replica, so a Pod that is found late must be spared
+	s.cfg.Records = records
 	s.Pool = kube.Open(s.cfg)
 	t.Cleanup(func() {
 		ctx := context.WithoutCancel(t.Context())

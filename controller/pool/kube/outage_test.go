@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/pooltest"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -31,7 +32,13 @@ func serveAPI(t *testing.T, handler http.HandlerFunc) ebb.Cluster {
 
 func openOn(t *testing.T, replicas ...ebb.Replica) *Pool {
 	t.Helper()
-	p := Open(Config{Installation: "i", Replicas: replicas, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	return openWith(t, Config{Replicas: replicas, Records: new(pooltest.Records)})
+}
+
+func openWith(t *testing.T, cfg Config) *Pool {
+	t.Helper()
+	cfg.Installation, cfg.Log = "i", slog.New(slog.NewTextHandler(t.Output(), nil))
+	p := Open(cfg)
 	t.Cleanup(p.Close)
 	return p
 }

@@ -44,6 +44,8 @@ const (
 	fetchDir       = "/artifact"
 	// ebbUser is nobody in particular: the user of images that have no accounts.
 	ebbUser = 65532
+	// maxPodBytes leaves room for a Pod's status within etcd's 1.5 MiB, beyond which the API server only reports an internal error.
+	maxPodBytes = 1 << 20
 )
 
 // terms is what a controller needs to know about a Pod that another one made.
@@ -131,6 +133,9 @@ func newPod(name, installation string, spec pool.Spec) (*core.Pod, error) {
 	}
 	p.addVolumes(&pod.Spec)
 	p.place(&pod.Spec)
+	if size := pod.Size(); size > maxPodBytes {
+		return nil, fmt.Errorf("its Pod would take %d bytes, and the limit is %d. Put large arguments and variables in a file", size, maxPodBytes)
+	}
 	return pod, nil
 }
 

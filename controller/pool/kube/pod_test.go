@@ -3,6 +3,7 @@ package kube
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -113,12 +114,27 @@ func TestWhatNoPodCouldRunIsRefusedWithItsFix(t *testing.T) {
 		"must be lowercase":             func(s *pool.Spec, _ *settings) { s.Version.Container.Image = "Server" },
 		"Leave gpu_share out":           func(s *pool.Spec, _ *settings) { s.Machine.GPUMillis = 500 },
 		"Choose another container.port": func(s *pool.Spec, _ *settings) { s.Version.Container.Port = 28472 },
+		"Put large arguments and variables in a file": func(s *pool.Spec, _ *settings) {
+			s.Version.Container.Args = slices.Repeat([]string{strings.Repeat("x", 100<<10)}, 16)
+		},
 		"none of the pool's volume_claims": func(s *pool.Spec, p *settings) {
 			s.Version.ArtifactURI, p.VolumeClaims = "file:///mnt/weights-old/chat", map[string]string{"weights": "/mnt/weights"}
 		},
 	} {
 		if _, err := newPod("ebb-i-a", "i", order(ebb.MachineSpec{}, change)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestSecretsThatKubernetesWouldNotStoreAreRefusedBeforeAPodIsMade(t *testing.T) {
+	spec := order(ebb.MachineSpec{}, nil)
+	spec.Secrets = ebb.SecretValues{"large": ebb.Confidential(strings.Repeat("x", ebb.MaxSecretBytes))}
+	spec.Version.Container.Secrets = &ebb.SecretUses{Files: map[string]ebb.Name{}}
+	for n := 1; n <= 17; n++ {
+		spec.Version.Container.Secrets.Files[fmt.Sprint("file", n)] = "large"
+		if _, err := addSecrets(build(t, spec), spec); (err != nil) != (n == 17) {
+			t.Errorf("%d files gave %v", n, err)
 		}
 	}
 }

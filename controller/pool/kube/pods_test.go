@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -237,6 +238,21 @@ func TestDeadlineCountsTheWaitForANodeAndNeedsNoController(t *testing.T) {
 	s.await("a", says("deadline"))
 }
 
+func TestLogOfMoreThanIsKeptEndsWithItsNewestLine(t *testing.T) {
+	t.Parallel()
+	s := open(t)
+	address, padding := s.run(running("a"), pool.Ready).Address, strings.Repeat("x", 100<<10)
+	for _, line := range append(slices.Repeat([]string{padding}, 12), "newest") {
+		call(t, http.MethodGet, address, "/log?line="+line)
+	}
+	rigtest.Eventually(t, func() error {
+		if log := strings.Join(rigtest.Must(s.Logs(t.Context(), "a", 100))(t), "\n"); !strings.HasSuffix(log, "newest") || len(log) > 1<<20 {
+			return fmt.Errorf("it has %d bytes, and ends with %q", len(log), log[max(len(log)-20, 0):])
+		}
+		return nil
+	})
+}
+
 func TestTPUMachineGetsItsChipAndTheNextWaits(t *testing.T) {
 	t.Parallel()
 	s, spec := open(t), running("a")
@@ -268,16 +284,17 @@ func TestReplicasOfAnUnreachableClusterAreNotTakenForGone(t *testing.T) {
 
 	address := rigtest.FreeAddress(t)
 	place := settings(t, address).Cluster
-	s.cfg.Pools, s.cfg.Replicas = nil, []ebb.Replica{{ID: "a", Cluster: &place}, {ID: "b", Cluster: &place}}
+	s.cfg.Pools, s.cfg.Replicas = nil, []ebb.Replica{{ID: "a", Cluster: &place, PodAddress: before.Address}, {ID: "b", Cluster: &place}}
 	s.reopen()
-	for _, id := range []string{"a", "b"} {
-		if status := s.await(id, says("cannot be reached")); status.Phase != pool.Unhealthy {
-			t.Errorf("replica %s is %+v", id, status)
-		}
+	if status := s.await("a", says("cannot be reached")); status.Phase != pool.Ready || witness.Check(t.Context(), status.Witness, "a") != nil {
+		t.Errorf("the one that was ready is %+v", status)
+	}
+	if status := s.await("b", says("cannot be reached")); status.Phase != pool.Unhealthy {
+		t.Errorf("the one that was not ready is %+v", status)
 	}
 	forward(t, address, apiServer)
-	if after := pooltest.Await(t, s, "a", pool.Ready); after.Address != before.Address {
-		t.Errorf("it is at %s, and was at %s", after.Address, before.Address)
+	if after := s.await("a", func(s pool.Status) bool { return s.Message == "" }); after.Phase != pool.Ready || after.Address != before.Address {
+		t.Errorf("it is %+v, and was at %s", after, before.Address)
 	}
 	pooltest.Await(t, s, "b", pool.Exited)
 	rigtest.Must(s.Stop(t.Context(), "a", 0))(t)

@@ -22,7 +22,6 @@ const nodePatience = time.Minute
 type replica struct {
 	id, poolID, name string
 	cluster          *cluster
-	launched         bool // by this Pool
 	unrecorded       bool // it was only found. Guarded by Pool.mu.
 
 	ctx    context.Context // ends when it has no Pod any more, or at Close

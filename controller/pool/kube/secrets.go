@@ -68,8 +68,19 @@ func addSecrets(pod *core.Pod, spec pool.Spec) (*core.Secret, error) {
 		secret.Type, secret.Data[core.DockerConfigJsonKey] = core.SecretTypeDockerConfigJson, config
 		pod.Spec.ImagePullSecrets = slices.Insert(pod.Spec.ImagePullSecrets, 0, own)
 	}
+	size := 0
+	for _, value := range secret.Data {
+		size += len(value)
+	}
+	if size > core.MaxSecretSize {
+		return nil, fmt.Errorf("its secrets take %d bytes together, and Kubernetes allows %d. Give the model fewer or smaller ones", size, core.MaxSecretSize)
+	}
 	pod.Spec.SchedulingGates = []core.PodSchedulingGate{{Name: secretGate}}
 	return secret, nil
+}
+
+func awaitsSecret(pod *core.Pod) bool {
+	return slices.Contains(pod.Spec.SchedulingGates, core.PodSchedulingGate{Name: secretGate})
 }
 
 // dockerConfig returns a config.json with a login for one image's repository.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/kube/sidecar"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/docker"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/supervisor"
 )
 
@@ -23,6 +24,7 @@ type sighting struct {
 	pod      *core.Pod
 	terms    terms
 	warnings warnings
+	launched bool // it was this Pool that made the Pod
 	stopping bool // it was this Pool that deleted the Pod
 	doomed   bool // its node has begun to end the server
 	settled  bool // and an eviction would have been heard of by now
@@ -43,7 +45,7 @@ func (v *sighting) update(s *pool.Status, now time.Time) {
 		stamp(&s.HostTime, condition(pod, core.PodScheduled).LastTransitionTime.Time)
 	}
 	if ip := pod.Status.PodIP; ip != "" {
-		s.Address, s.Witness = net.JoinHostPort(ip, strconv.Itoa(v.terms.Port)), net.JoinHostPort(ip, strconv.Itoa(sidecar.WitnessPort))
+		s.Address, s.Witness = net.JoinHostPort(ip, strconv.Itoa(v.terms.Port)), witnessAt(ip)
 	}
 	if running := server.State.Running; running != nil {
 		stamp(&s.ImageTime, running.StartedAt.Time)
@@ -69,6 +71,8 @@ func (v *sighting) update(s *pool.Status, now time.Time) {
 	}
 	s.Message = fmt.Sprintf("%.*s", maxMessage, s.Message)
 }
+
+func witnessAt(ip string) string { return net.JoinHostPort(ip, strconv.Itoa(sidecar.WitnessPort)) }
 
 func condition(pod *core.Pod, kind core.PodConditionType) core.PodCondition {
 	if i := slices.IndexFunc(pod.Status.Conditions, func(c core.PodCondition) bool { return c.Type == kind }); i >= 0 {
@@ -142,6 +146,8 @@ func (v *sighting) ending(now time.Time) ending {
 		end.why, end.hopeless = v.serverFailure(server)
 	case over:
 		end.why = "its Pod ended before its server started"
+	case !v.launched && awaitsSecret(v.pod):
+		end.why = "the controller that made its Pod stopped before that had its Secret"
 	default:
 		end.why = v.cannotStart()
 		end.hopeless = end.why != ""
@@ -166,8 +172,10 @@ func (v *sighting) serverFailure(exit *core.ContainerStateTerminated) (why strin
 	switch {
 	case exit.Reason == "OOMKilled" && exit.ExitCode != 0:
 		return fmt.Sprintf("it ran out of memory at its machine type's %d MB. Choose a larger one", v.terms.MemoryMB), false
+	case exit.Reason == "ContainerStatusUnknown", exit.Reason == "Unknown": // their exit status is made up
+		return "its node lost its container, as happens when a node restarts", false
 	case exit.Reason == "StartError", exit.Reason == "ContainerCannotRun":
-		return "its container cannot be run: " + exit.Message, mentions(exit.Message, "exec: ")
+		return "its container cannot be run: " + exit.Message, docker.Mentions(exit.Message, "exec: ")
 	}
 	return fmt.Sprintf("it exited with status %d", exit.ExitCode), false
 }
@@ -177,8 +185,8 @@ func (v *sighting) cannotStart() string {
 	for _, c := range containers(v.pod) {
 		if w := c.State.Waiting; w != nil {
 			switch {
-			case w.Reason == "InvalidImageName", w.Reason == "ErrImageNeverPull", mentions(w.Message, "no command specified"),
-				pulling(w) && mentions(w.Message, "not found", "manifest unknown", "401 unauthorized", "403 forbidden", "access denied", "authorization failed"):
+			case w.Reason == "InvalidImageName", w.Reason == "ErrImageNeverPull", docker.Mentions(w.Message, "no command specified"),
+				pulling(w) && docker.PullRefused(w.Message):
 				return describeWait(c)
 			}
 		}
@@ -188,10 +196,6 @@ func (v *sighting) cannotStart() string {
 
 func pulling(w *core.ContainerStateWaiting) bool {
 	return w.Reason == "ErrImagePull" || w.Reason == "ImagePullBackOff"
-}
-
-func mentions(text string, phrases ...string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(strings.ToLower(text), phrase) })
 }
 
 func describeWait(c core.ContainerStatus) string {

@@ -47,6 +47,18 @@ func TestStatusOfAPodWhoseNodeIsInTrouble(t *testing.T) {
 			},
 			pool.Status{Phase: pool.Exited, Message: "its node ended it (Evicted): low on ephemeral-storage"},
 		},
+		"the node has restarted": {
+			func(v *sighting) {
+				v.pod.Status.ContainerStatuses[0].State.Terminated = &core.ContainerStateTerminated{Reason: "ContainerStatusUnknown", ExitCode: 137}
+			},
+			pool.Status{Phase: pool.Exited, Message: "its node lost its container, as happens when a node restarts"},
+		},
+		"the node has lost a layer of the image": {
+			func(v *sighting) {
+				v.pod.Status.ContainerStatuses[0].State.Waiting = &core.ContainerStateWaiting{Reason: "ErrImagePull", Message: "content digest sha256:0c: not found"}
+			},
+			pool.Status{Phase: pool.Ready},
+		},
 		"the node has no GPU after all": {
 			func(v *sighting) {
 				v.pod.Status = core.PodStatus{Phase: core.PodFailed, Reason: "UnexpectedAdmissionError", Message: "no healthy devices"}

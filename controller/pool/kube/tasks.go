@@ -10,6 +10,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/kube/sidecar"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 )
 
 const (
@@ -64,8 +65,15 @@ func (r *replica) tightenDeadline() {
 		return
 	}
 	r.cluster.pool.spawn(func() {
-		if err := r.cluster.client.setActiveDeadline(r.ctx, r.name, seconds(left)); err != nil && r.ctx.Err() == nil {
+		for wait := time.Second; ; wait = min(2*wait, time.Minute) {
+			err := r.cluster.client.setActiveDeadline(r.ctx, r.name, seconds(left))
+			if err == nil || r.ctx.Err() != nil {
+				return
+			}
 			r.cluster.pool.cfg.Log.Warn("cannot bring a Pod's deadline forward", "pod", r.name, "error", err)
+			if pool.IsUnfit(refusal(err)) || !wakeup.Sleep(r.ctx, wait) {
+				return
+			}
 		}
 	})
 }
@@ -79,23 +87,13 @@ func (r *replica) listen() {
 	r.listening = true
 	r.cluster.pool.spawn(func() {
 		for r.call(r.ctx, http.MethodGet, sidecar.HeldRoute, nil) != nil {
-			if !r.pause(time.Second) {
+			if !wakeup.Sleep(r.ctx, time.Second) {
 				return
 			}
 		}
 		r.note(func() { r.doomed = true })
-		if r.pause(newsDelay) {
+		if wakeup.Sleep(r.ctx, newsDelay) {
 			r.note(func() { r.settled = true })
 		}
 	})
-}
-
-// pause reports whether the Pod is still there after d.
-func (r *replica) pause(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-r.ctx.Done():
-		return false
-	}
 }

@@ -15,8 +15,8 @@ import (
 const (
 	// LogMegabytes is the size at which a log is rotated. One older file is kept.
 	LogMegabytes = 10
-	// tailBytes bounds what Tail reads, however long the lines are.
-	tailBytes = 1 << 20
+	// TailBytes bounds the end of a log that is returned, however long the lines are.
+	TailBytes = 1 << 20
 )
 
 // log keeps the job's output unless logging is off.
@@ -46,17 +46,22 @@ func (f Folder) Tail(lines int) ([]string, error) {
 		if filepath.Ext(entry.Name()) != ".log" {
 			continue
 		}
-		older, err := readEnd(f.Path(entry.Name()), int64(tailBytes-len(text)))
+		older, err := readEnd(f.Path(entry.Name()), int64(TailBytes-len(text)))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		text = append(older, text...)
 	}
+	return LastLines(text, lines), nil
+}
+
+// LastLines splits the end of a log, which may start or stop in the middle of a character.
+func LastLines(text []byte, lines int) []string {
 	if len(text) == 0 {
-		return nil, nil
+		return nil
 	}
 	all := strings.Split(strings.TrimSuffix(strings.ToValidUTF8(string(text), "\uFFFD"), "\n"), "\n")
-	return all[max(len(all)-lines, 0):], nil
+	return all[max(len(all)-lines, 0):]
 }
 
 func readEnd(path string, limit int64) ([]byte, error) {
