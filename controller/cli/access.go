@@ -37,7 +37,7 @@ func whoamiCommand() *cobra.Command {
 	return cmd
 }
 
-func shortTokenCommand() *cobra.Command {
+func tokenCommand() *cobra.Command {
 	var wanted ebb.TokenRequest
 	cmd := &cobra.Command{Use: "token", Short: "Print a short-lived token that is no stronger than your own", Args: cobra.NoArgs}
 	newSession(cmd, func(ctx context.Context, s *session, _ []string) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -24,8 +23,7 @@ func backupCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := untilSignal(cmd.Context())
 			write := func(w io.Writer) error { return conn.dir.Backup(ctx, databaseURL, w) }
-			remote := os.Getenv(client.AddressVariable)+os.Getenv(client.TokenVariable) != ""
-			if remote && databaseURL == "" && !cmd.Flags().Changed("data-dir") {
+			if !conn.unset() && databaseURL == "" && !cmd.Flags().Changed("data-dir") {
 				write = func(w io.Writer) error { return conn.download(ctx, w) }
 			}
 			if args[0] == "-" {

@@ -2,12 +2,12 @@
 package cli
 
 import (
-	"os"
-	"path/filepath"
+	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/ebb-serving/terraform-provider-ebb/controller"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/cli/display"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/supervisor"
 )
 
@@ -28,15 +28,28 @@ func New(version string) *cobra.Command {
 // supervise is no cobra command: package cmd/ebb/supervise runs it before main.
 const supervise = supervisor.Command
 
-func addDataDirFlag(cmd *cobra.Command, dir *controller.DataDir) {
-	cmd.Flags().StringVar((*string)(dir), "data-dir", inHome(".ebb"), "the folder that holds the controller's state")
+// addOperatorCommands adds the commands that look at what runs, and puts them first in the help.
+func addOperatorCommands(root *cobra.Command) {
+	const operate, run = "operate", "run"
+	root.Long = root.Short + ".\n\n" + exitCodeHelp
+	root.AddGroup(&cobra.Group{ID: operate, Title: "Look after what runs:"}, &cobra.Group{ID: run, Title: "Run Ebb:"})
+	for _, cmd := range root.Commands() {
+		cmd.GroupID = run
+	}
+	for _, cmd := range []*cobra.Command{
+		statusCommand(), describeCommand(), explainCommand(), logsCommand(), predictCommand(), wakeCommand(), usageCommand(),
+		simulateCommand(), hostsCommand(), gatewaysCommand(), doctorCommand(), whoamiCommand(), tokenCommand(), auditCommand(),
+	} {
+		cmd.GroupID, cmd.Long = operate, wrapHelp(cmd.Long)
+		root.AddCommand(cmd)
+	}
 }
 
-func addCacheFlag(cmd *cobra.Command, gb *float64) {
-	cmd.Flags().Float64Var(gb, "cache-gb", 0, "the most disk that downloaded artifacts may take (default half of it)")
-}
-
-func inHome(name string) string {
-	home, _ := os.UserHomeDir() // with none, the path is relative to the working folder
-	return filepath.Join(home, name)
+func wrapHelp(text string) string {
+	page := display.NewPage(io.Discard)
+	page.Width = 100
+	for line := range strings.SplitSeq(text, "\n") {
+		page.Prose(display.Span{}, display.Plain.Of(line))
+	}
+	return strings.TrimSpace(page.String())
 }

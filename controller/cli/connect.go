@@ -32,9 +32,8 @@ func (c *connection) unset() bool {
 
 // client never mixes the two sources, so the folder's token goes only to the folder's controller.
 func (c *connection) client() (*client.Client, error) {
-	address, token := os.Getenv(client.AddressVariable), os.Getenv(client.TokenVariable)
-	if address+token != "" {
-		api, err := client.FromEnvironment(cmp.Or(address, client.DefaultAddress))
+	if !c.unset() {
+		api, err := client.FromEnvironment(cmp.Or(os.Getenv(client.AddressVariable), client.DefaultAddress))
 		if errors.Is(err, client.ErrNoToken) {
 			err = ebb.Errorf(ebb.Unauthenticated, "%s is set, so %s must be too", client.AddressVariable, client.TokenVariable)
 		}
@@ -51,13 +50,4 @@ func (c *connection) client() (*client.Client, error) {
 			"no controller is running on %s. Start `ebb serve`, or set %s and %s", c.dir, client.AddressVariable, client.TokenVariable)
 	}
 	return client.New(string(url), string(secret))
-}
-
-// send makes one call to the controller.
-func send[Reply any](cmd *cobra.Command, conn *connection, call client.Call) (reply Reply, err error) {
-	c, err := conn.client()
-	if err != nil {
-		return reply, err
-	}
-	return client.Do[Reply](cmd.Context(), c, call)
 }

@@ -101,14 +101,6 @@ func layDescription(p *display.Page, d description) {
 	}
 }
 
-func layWarnings(p *display.Page, message string, notes []string) {
-	for _, text := range append([]string{message}, notes...) {
-		if text != "" {
-			p.Prose(display.Warn.Of("! "), display.Plain.Of(text))
-		}
-	}
-}
-
 func laySettings(p *display.Page, d description) {
 	m, machine := d.Deployment, d.Live.Machine.String()
 	if m.Spot {
@@ -122,7 +114,7 @@ func laySettings(p *display.Page, d description) {
 	field(p, "Model", "%s, deployed %s, with %d%% of the traffic", shortVersion(m.Model), display.Relative(m.CreateTime, d.Live.Time), d.Live.Percent)
 	field(p, "Machine", "%s, in %s", machine, strings.Join(m.PoolNames(), ", then "))
 	if !m.ExpireTime.IsZero() {
-		field(p, "Expiry", "%s (%s)", display.Relative(m.ExpireTime, d.Live.Time), m.ExpireTime.Local().Format("2006-01-02 15:04 MST"))
+		field(p, "Expiry", "%s (%s)", display.Relative(m.ExpireTime, d.Live.Time), m.ExpireTime.Local().Format(localTime))
 	}
 }
 
@@ -243,14 +235,5 @@ func layReplicas(p *display.Page, live ebb.LiveDeployment) {
 		p.Table(append(display.Columns("REPLICA", "STATE", "POOL", "MODEL"), []display.Column{
 			{Title: "AGE", Right: true}, {Title: "START", Right: true}, {Title: "IN FLIGHT", Right: true}, {Title: "MESSAGE", Optional: true},
 		}...), rows)
-	}
-}
-
-func layFailure(p *display.Page, f *ebb.Failure) {
-	p.Prose(display.Plain.Of("  "), display.Bad.Of(f.Message))
-	for _, written := range f.Log {
-		for _, line := range display.Lines(written) {
-			p.Line(display.Faint.Of("  | "), display.Plain.Of(line))
-		}
 	}
 }

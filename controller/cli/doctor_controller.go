@@ -37,7 +37,7 @@ func checkController(ctx context.Context, conn *connection) (_ []finding, serves
 		passed.on(check, "%s takes the token, and answers in %s", api.URL(), display.Duration(answered.Sub(asked))),
 		checkClock(overview.Time, asked, answered),
 	}
-	hosts, err := client.List[ebb.Host](ctx, api, ebb.Name(ebb.KindHost.Collection))
+	hosts, err := client.List[ebb.Host](ctx, api, ebb.KindHost.In(""))
 	if err != nil {
 		findings = append(findings, warned.on("Hosts", "not checked: %v", err))
 	}

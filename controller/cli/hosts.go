@@ -17,54 +17,82 @@ import (
 
 func hostsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "hosts", Short: "Add, list, drain and remove the machines that run ebb agent"}
-	conn := addConnectionFlags(cmd)
-	cmd.AddCommand(showCommand(conn), drainCommand(conn), undrainCommand(conn), disableGPUCommand(conn), enableGPUCommand(conn), removeCommand(conn))
-	for _, aboutOne := range cmd.Commands() {
-		aboutOne.ValidArgsFunction = completeHost(conn)
-	}
-	cmd.AddCommand(tokenCommand(conn), listsHosts(&cobra.Command{Use: "list", Short: "List the hosts"}, conn))
-	return listsHosts(cmd, conn)
+	cmd.AddCommand(showHostCommand(), drainCommand(), undrainCommand(), disableGPUCommand(), enableGPUCommand(), removeHostCommand())
+	cmd.AddCommand(joinTokenCommand(), listsHosts(&cobra.Command{Use: "list", Short: "List the hosts"}))
+	return listsHosts(cmd)
 }
 
-func hostName(id string) (ebb.Name, error) {
-	if err := ebb.KindHost.CheckID(id); err != nil {
-		return "", usageError("%v", err)
-	}
-	return ebb.KindHost.Name("", id), nil
-}
-
-// hostCommand makes a command whose first argument is a host's name, and which prints what run returns.
-func hostCommand(use, short string, run func(cmd *cobra.Command, host ebb.Name, args []string) (string, error)) *cobra.Command {
-	return &cobra.Command{
-		Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " ")),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			name, err := hostName(args[0])
-			if err != nil {
-				return err
-			}
-			line, err := run(cmd, name, args[1:])
-			if err == nil {
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), line)
-			}
+// listsHosts makes listing the hosts the work of cmd.
+func listsHosts(cmd *cobra.Command) *cobra.Command {
+	cmd.Args = cobra.NoArgs
+	newSession(cmd, func(ctx context.Context, s *session, _ []string) error {
+		hosts, err := s.hosts(ctx)
+		if err != nil {
 			return err
-		},
-	}
+		}
+		return show(s, hosts, layHosts)
+	}).withJSON()
+	return cmd
 }
 
-func tokenCommand(conn *connection) *cobra.Command {
+func (s *session) hosts(ctx context.Context) ([]ebb.Host, error) {
+	page, err := client.Get[ebb.Page[ebb.Host]](ctx, s.api, ebb.KindHost.In(""))
+	return page.Items, err
+}
+
+// hostSession is newSession for a command whose first argument is a host's name.
+func hostSession(use, short string, run func(ctx context.Context, s *session, host ebb.Name, args []string) error) *session {
+	named := func(_ *cobra.Command, args []string) error { return ebb.KindHost.CheckID(args[0]) }
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.MatchAll(cobra.ExactArgs(strings.Count(use, " ")), named)}
+	s := newSession(cmd, func(ctx context.Context, s *session, args []string) error {
+		return run(ctx, s, ebb.KindHost.Name("", args[0]), args[1:])
+	})
+	cmd.ValidArgsFunction = s.completeFirst(func(ctx context.Context) (names []cobra.Completion, _ error) {
+		hosts, err := s.hosts(ctx)
+		for _, h := range hosts {
+			names = append(names, h.Name.ID())
+		}
+		return names, err
+	})
+	return s
+}
+
+// hostCommand makes a command about one host that prints the line which run returns.
+func hostCommand(use, short string, run func(ctx context.Context, s *session, host ebb.Name, args []string) (string, error)) *cobra.Command {
+	return hostSession(use, short, func(ctx context.Context, s *session, host ebb.Name, args []string) error {
+		line, err := run(ctx, s, host, args)
+		if err == nil {
+			_, err = fmt.Fprintln(s.cmd.OutOrStdout(), line)
+		}
+		return err
+	}).cmd
+}
+
+func showHostCommand() *cobra.Command {
+	return hostSession("show NAME", "Show a host's GPUs, replicas, images and artifacts", func(ctx context.Context, s *session, host ebb.Name, _ []string) error {
+		h, err := client.Get[ebb.Host](ctx, s.api, host)
+		if err != nil {
+			return err
+		}
+		return show(s, h, layHost)
+	}).withJSON().cmd
+}
+
+func joinTokenCommand() *cobra.Command {
 	var request ebb.JoinRequest
 	var env bool
-	cmd := hostCommand("token NAME", "Print the command with which one machine joins a pool", func(cmd *cobra.Command, host ebb.Name, _ []string) (string, error) {
-		token, err := send[ebb.JoinToken](cmd, conn, client.Call{Method: http.MethodPost, Path: host + "/joinToken", Body: request})
-		if err != nil {
-			return "", err
-		}
-		cmd.PrintErrf("For one machine, until %s:\n", token.ExpireTime.Local().Format("2006-01-02 15:04 MST"))
-		if env {
-			return fmt.Sprintf("%s=%s\n%s=%s", controllerVariable, token.Controller, joinTokenVariable, token.Token), nil
-		}
-		return fmt.Sprintf("ebb agent --controller %s --join-token %s", token.Controller, token.Token), nil
-	})
+	cmd := hostCommand("token NAME", "Print the command with which one machine joins a pool",
+		func(ctx context.Context, s *session, host ebb.Name, _ []string) (string, error) {
+			token, err := client.Do[ebb.JoinToken](ctx, s.api, client.Call{Method: http.MethodPost, Path: host + "/joinToken", Body: request})
+			if err != nil {
+				return "", err
+			}
+			s.cmd.PrintErrf("For one machine, until %s:\n", token.ExpireTime.Local().Format(localTime))
+			if env {
+				return fmt.Sprintf("%s=%s\n%s=%s", controllerVariable, token.Controller, joinTokenVariable, token.Token), nil
+			}
+			return fmt.Sprintf("ebb agent --controller %s --join-token %s", token.Controller, token.Token), nil
+		})
 	cmd.Flags().StringVar(&request.Pool, "pool", "", "the pool to join")
 	cmd.Flags().DurationVar((*time.Duration)(&request.TTL), "ttl", ebb.DefaultJoinTokenTTL.Std(), "how long the token lasts")
 	cmd.Flags().BoolVar(&env, "env", false, "print an environment file for the systemd unit instead")
@@ -72,94 +100,58 @@ func tokenCommand(conn *connection) *cobra.Command {
 	return cmd
 }
 
-// listsHosts makes listing the hosts the work of cmd.
-func listsHosts(cmd *cobra.Command, conn *connection) *cobra.Command {
-	s := (&session{cmd: cmd}).withJSON()
-	cmd.Args = cobra.NoArgs
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		page, err := send[ebb.Page[ebb.Host]](cmd, conn, listHosts)
-		if err != nil {
-			return err
-		}
-		return show(s, page.Items, layHosts)
-	}
-	return cmd
-}
-
-var listHosts = client.Call{Method: http.MethodGet, Path: ebb.Name(ebb.KindHost.Collection)}
-
-func completeHost(conn *connection) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
-		defer cancel()
-		if cmd.SetContext(ctx); len(args) == 0 {
-			page, _ := send[ebb.Page[ebb.Host]](cmd, conn, listHosts) // with no answer, there is nothing to offer
-			for _, h := range page.Items {
-				names = append(names, h.Name.ID())
-			}
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-func showCommand(conn *connection) *cobra.Command {
-	cmd := &cobra.Command{Use: "show NAME", Short: "Show a host's GPUs, replicas, images and artifacts", Args: cobra.ExactArgs(1)}
-	s := (&session{cmd: cmd}).withJSON()
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		name, err := hostName(args[0])
-		if err != nil {
-			return err
-		}
-		h, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodGet, Path: name})
-		if err != nil {
-			return err
-		}
-		return show(s, h, layHost)
-	}
-	return cmd
-}
-
-func disableGPUCommand(conn *connection) *cobra.Command {
+func disableGPUCommand() *cobra.Command {
 	var reason string
-	const short = "Take a GPU out of use, by index or UUID, and move its replicas"
-	cmd := hostCommand("disable-gpu NAME GPU", short, func(cmd *cobra.Command, host ebb.Name, args []string) (string, error) {
-		_, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodPost, Path: host + "/disableGpu", Body: ebb.GPURequest{GPU: args[0], Reason: reason}})
-		return fmt.Sprintf("GPU %s of host %q is out of use. Its replicas serve until they are replaced.", args[0], host.ID()), err
-	})
+	cmd := hostCommand("disable-gpu NAME GPU", "Take a GPU out of use, by index or UUID, and move its replicas",
+		func(ctx context.Context, s *session, host ebb.Name, args []string) (string, error) {
+			_, err := client.Do[ebb.Host](ctx, s.api, client.Call{
+				Method: http.MethodPost, Path: host + "/disableGpu", Body: ebb.GPURequest{GPU: args[0], Reason: reason},
+			})
+			return fmt.Sprintf("GPU %s of host %q is out of use. Its replicas serve until they are replaced.", args[0], host.ID()), err
+		})
 	cmd.Flags().StringVar(&reason, "reason", "", "a note for whoever wonders why")
 	return cmd
 }
 
-func enableGPUCommand(conn *connection) *cobra.Command {
-	return hostCommand("enable-gpu NAME GPU", "Put a GPU back in use", func(cmd *cobra.Command, host ebb.Name, args []string) (string, error) {
-		_, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodPost, Path: host + "/enableGpu", Body: ebb.GPURequest{GPU: args[0]}})
-		return fmt.Sprintf("GPU %s of host %q is in use again.", args[0], host.ID()), err
-	})
+func enableGPUCommand() *cobra.Command {
+	return hostCommand("enable-gpu NAME GPU", "Put a GPU back in use",
+		func(ctx context.Context, s *session, host ebb.Name, args []string) (string, error) {
+			_, err := client.Do[ebb.Host](ctx, s.api, client.Call{
+				Method: http.MethodPost, Path: host + "/enableGpu", Body: ebb.GPURequest{GPU: args[0]},
+			})
+			return fmt.Sprintf("GPU %s of host %q is in use again.", args[0], host.ID()), err
+		})
 }
 
-func drainCommand(conn *connection) *cobra.Command {
+func drainCommand() *cobra.Command {
 	var request ebb.DrainRequest
-	cmd := hostCommand("drain NAME", "Move a host's replicas elsewhere, and give it no more", func(cmd *cobra.Command, host ebb.Name, _ []string) (string, error) {
-		h, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodPost, Path: host + "/drain", Body: request})
-		return fmt.Sprintf("Host %q takes no more replicas, and has %d to move. `ebb hosts list` shows DRAINED when it has none.", host.ID(), len(h.Replicas)), err
-	})
+	cmd := hostCommand("drain NAME", "Move a host's replicas elsewhere, and give it no more",
+		func(ctx context.Context, s *session, host ebb.Name, _ []string) (string, error) {
+			h, err := client.Do[ebb.Host](ctx, s.api, client.Call{Method: http.MethodPost, Path: host + "/drain", Body: request})
+			return fmt.Sprintf("Host %q takes no more replicas, and has %d to move. `ebb hosts list` shows DRAINED when it has none.",
+				host.ID(), len(h.Replicas)), err
+		})
 	cmd.Flags().DurationVar((*time.Duration)(&request.Within), "within", 0, "stop its replicas after this long even if they have no replacement (default never)")
 	return cmd
 }
 
-func undrainCommand(conn *connection) *cobra.Command {
-	return hostCommand("undrain NAME", "Let a host take replicas again", func(cmd *cobra.Command, host ebb.Name, _ []string) (string, error) {
-		_, err := send[ebb.Host](cmd, conn, client.Call{Method: http.MethodPost, Path: host + "/undrain"})
-		return fmt.Sprintf("Host %q takes replicas again.", host.ID()), err
-	})
+func undrainCommand() *cobra.Command {
+	return hostCommand("undrain NAME", "Let a host take replicas again",
+		func(ctx context.Context, s *session, host ebb.Name, _ []string) (string, error) {
+			_, err := client.Do[ebb.Host](ctx, s.api, client.Call{Method: http.MethodPost, Path: host + "/undrain"})
+			return fmt.Sprintf("Host %q takes replicas again.", host.ID()), err
+		})
 }
 
-func removeCommand(conn *connection) *cobra.Command {
+func removeHostCommand() *cobra.Command {
 	var force bool
-	cmd := hostCommand("remove NAME", "Forget a host, and refuse its tokens and certificate", func(cmd *cobra.Command, host ebb.Name, _ []string) (string, error) {
-		_, err := send[struct{}](cmd, conn, client.Call{Method: http.MethodDelete, Path: host, Query: url.Values{"force": {strconv.FormatBool(force)}}})
-		return fmt.Sprintf("Host %q is removed. Its agent exits when it next reports.", host.ID()), err
-	})
+	cmd := hostCommand("remove NAME", "Forget a host, and refuse its tokens and certificate",
+		func(ctx context.Context, s *session, host ebb.Name, _ []string) (string, error) {
+			_, err := client.Do[struct{}](ctx, s.api, client.Call{
+				Method: http.MethodDelete, Path: host, Query: url.Values{"force": {strconv.FormatBool(force)}},
+			})
+			return fmt.Sprintf("Host %q is removed. Its agent exits when it next reports.", host.ID()), err
+		})
 	cmd.Flags().BoolVar(&force, "force", false, "even if it has replicas, whose requests are cut")
 	return cmd
 }

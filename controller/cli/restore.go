@@ -1,19 +1,18 @@
 package cli
 
 import (
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/cli/display"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/store"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/client"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
@@ -75,39 +74,38 @@ func printRestored(w io.Writer, dir controller.DataDir, postgres bool, r control
 
 func restoreCall(use, short string, call client.Call) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
-	conn, asJSON := addConnectionFlags(cmd), cmd.Flags().Bool("json", false, "print it as JSON")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		restore, err := send[ebb.Restore](cmd, conn, call)
+	newSession(cmd, func(ctx context.Context, s *session, _ []string) error {
+		restore, err := client.Do[ebb.Restore](ctx, s.api, call)
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(restore)
-		}
-		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-		_, err = io.WriteString(table, describeRestore(restore))
-		return errors.Join(err, table.Flush())
-	}
+		return show(s, restore, layRestore)
+	}).withJSON()
 	return cmd
 }
 
-func describeRestore(r ebb.Restore) string {
+func layRestore(p *display.Page, r ebb.Restore) {
+	say := func(format string, args ...any) { p.Line(display.Plain.Sprintf(format, args...)) }
 	if r.RestoreTime.IsZero() {
-		return "No backup has been restored.\n"
+		say("No backup has been restored.")
+		return
 	}
-	var text strings.Builder
-	fmt.Fprintf(&text, "The backup of %s was restored at %s.\n", r.BackupTime.Format(time.RFC3339), r.RestoreTime.Format(time.RFC3339))
+	say("The backup of %s was restored at %s.", r.BackupTime.Format(time.RFC3339), r.RestoreTime.Format(time.RFC3339))
 	if len(r.Strays) == 0 {
-		text.WriteString("Nothing that it does not know has turned up.\n")
+		say("Nothing that it does not know has turned up.")
 	} else {
-		text.WriteString("It does not know these:\n\nKIND\tID\tWHERE\n")
+		var rows [][]display.Span
 		for _, s := range r.Strays {
-			fmt.Fprintf(&text, "%s\t%s\t%s\n", s.Kind, s.ID, s.Where)
+			rows = append(rows, display.Spans(string(s.Kind), s.ID, s.Where))
 		}
-		text.WriteString("\n")
+		say("It does not know these:")
+		p.Gap()
+		p.Table(display.Columns("KIND", "ID", "WHERE"), rows)
+		p.Gap()
 	}
 	if r.Pending() {
-		return text.String() + "Whatever has no record is left alone until `ebb restore confirm`.\n"
+		say("Whatever has no record is left alone until `ebb restore confirm`.")
+	} else {
+		say("Whatever has no record is removed, as confirmed at %s.", r.ConfirmTime.Format(time.RFC3339))
 	}
-	return text.String() + "Whatever has no record is removed, as confirmed at " + r.ConfirmTime.Format(time.RFC3339) + ".\n"
 }
