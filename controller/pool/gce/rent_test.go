@@ -104,7 +104,7 @@ func TestFailedCreateIsPutInPlainWords(t *testing.T) {
 		"rate":            {gcetest.Fault{Status: 403, Reason: "rateLimitExceeded"}, false, "limiting the rate of calls"},
 		"user's rate":     {gcetest.Fault{Status: 403, Reason: "userRateLimitExceeded"}, false, "limiting the rate of calls"},
 		"busy subnet":     {gcetest.Fault{Status: 400, Reason: "resourceNotReady", Message: "The resource 'default' is not ready"}, false, "'default' is not ready"},
-		"policy":          {gcetest.Fault{Status: 412, Reason: "conditionNotMet", Message: "Constraint vmExternalIpAccess violated"}, true, "vmExternalIpAccess violated"},
+		"policy":          {gcetest.Fault{Status: 412, Reason: "conditionNotMet", Message: "Constraint violated"}, true, "Constraint violated"},
 		"policy, later":   {gcetest.Fault{Status: 412, InOperation: true, Reason: "CONDITION_NOT_MET"}, true, "CONDITION_NOT_MET"},
 		"too large":       {gcetest.Fault{Status: 413, Message: "The metadata is too large"}, true, "metadata is too large"},
 		"region's stock":  {gcetest.Fault{Status: 503, InOperation: true, Reason: "REGION_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS"}, false, "out of stock"},
