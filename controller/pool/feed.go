@@ -37,13 +37,9 @@ func (f *Feed) Update(change func(*Status)) {
 	}
 }
 
-// Watch is Pool.Watch. A nil Feed stands for a replica that the pool does not know.
+// Watch yields the status at once and then whenever it changes, until the replica has exited or ctx ends.
 func (f *Feed) Watch(ctx context.Context) iter.Seq[Status] {
 	return func(yield func(Status) bool) {
-		if f == nil {
-			yield(Status{Phase: Exited, Message: "its pool has no trace of it"})
-			return
-		}
 		for {
 			changed := f.changed.Next()
 			status := f.Status()

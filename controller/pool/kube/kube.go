@@ -177,11 +177,7 @@ func (p *Pool) abandon(r *replica, unsure bool) {
 
 // Watch implements pool.Pool.
 func (p *Pool) Watch(ctx context.Context, id string) iter.Seq[pool.Status] {
-	var feed *pool.Feed
-	if r := p.find(id); r != nil {
-		feed = &r.feed
-	}
-	return feed.Watch(ctx)
+	return pool.Watch(ctx, p.find(id))
 }
 
 // Stop implements pool.Pool.

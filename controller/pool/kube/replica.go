@@ -37,6 +37,8 @@ type replica struct {
 	ended                        bool // it has no Pod any more
 }
 
+func (r *replica) Feed() *pool.Feed { return &r.feed }
+
 // seen returns the latest copy of the Pod, which is nil before the first, and its terms.
 func (r *replica) seen() (*core.Pod, terms) {
 	r.mu.Lock()

@@ -17,6 +17,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/kube/sidecar"
+	"github.com/ebb-serving/terraform-provider-ebb/controller/wakeup"
 	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
@@ -72,10 +73,7 @@ func (r *replica) busyCores(ctx context.Context) (float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	m := &r.meter
-	select {
-	case <-time.After(time.Until(m.time.Add(shortestInterval))):
-	case <-ctx.Done():
-	}
+	wakeup.Sleep(ctx, time.Until(m.time.Add(shortestInterval)))
 	var usage sidecar.Usage
 	if err := r.call(ctx, http.MethodGet, sidecar.UsageRoute, &usage); err != nil {
 		return 0, err
