@@ -62,6 +62,11 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer db.Close()
+	if !cfg.alone() {
+		if err := os.WriteFile(cfg.DataDir.postgresMark(), nil, 0o600); err != nil {
+			return fmt.Errorf("mark the data folder: %w", err)
+		}
+	}
 	c, err := newController(ctx, cfg, db, port)
 	if err != nil {
 		return err

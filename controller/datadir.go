@@ -25,6 +25,18 @@ func (d DataDir) AddressFile() string { return filepath.Join(string(d), "address
 
 func (d DataDir) database() string { return filepath.Join(string(d), "ebb.db") }
 
+// postgresMark returns the path of the file that says that the folder's controller has run on PostgreSQL.
+func (d DataDir) postgresMark() string { return filepath.Join(string(d), "uses-postgresql") }
+
+// checkNotMoved keeps a forgotten URL from passing off an old SQLite database, or an empty one, as the state.
+func (d DataDir) checkNotMoved() error {
+	if _, err := os.Stat(d.postgresMark()); err == nil {
+		return fmt.Errorf("the controller of %s keeps its state in PostgreSQL. Give --database-url or EBB_DATABASE_URL, or delete %s to go back to SQLite",
+			d, d.postgresMark())
+	}
+	return nil
+}
+
 // lock claims the folder for this process until the file is closed.
 func (d DataDir) lock() (*os.File, error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
@@ -51,12 +63,21 @@ func (d DataDir) openStore(ctx context.Context, databaseURL string) (*store.Stor
 	if databaseURL != "" {
 		return store.OpenPostgres(ctx, databaseURL, filepath.Join(string(d), store.BackupFolder))
 	}
+	if err := d.checkNotMoved(); err != nil {
+		return nil, err
+	}
 	return store.Open(ctx, d.database())
 }
 
 // checkUsed keeps a command from taking a mistyped folder for an empty one.
 func (d DataDir) checkUsed(databaseURL string) error {
-	if _, err := os.Stat(d.database()); err != nil && databaseURL == "" {
+	if databaseURL != "" {
+		return nil
+	}
+	if err := d.checkNotMoved(); err != nil {
+		return err
+	}
+	if _, err := os.Stat(d.database()); err != nil {
 		return fmt.Errorf("%s is not a controller's data folder; give the --data-dir or --database-url that `ebb serve` uses: %w", d, err)
 	}
 	return nil

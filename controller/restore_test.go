@@ -3,7 +3,10 @@
 package controller_test
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/ebb-serving/terraform-provider-ebb/internal/rig/rigtest"
@@ -22,4 +25,19 @@ func TestARestoreUnderSeveralControllersAndAGatewayFailsNoPrediction(t *testing.
 	finish()
 	c.keeps(c.second, before)
 	c.scale(c.second, 3)
+}
+
+func TestAForgottenDatabaseURLNeverFallsBackToSQLite(t *testing.T) {
+	t.Parallel()
+	url, file := rigtest.StartPostgres(t).URL, filepath.Join(t.TempDir(), "backup")
+	c := rigtest.Start(t, "--database-url", url)
+	c.Command("backup", file)
+	c.Stop(syscall.SIGTERM)
+	for _, command := range [][]string{{"backup", file}, {"restore", file}, {"admin", "reset-token"}, {"serve", "--listen", "127.0.0.1:0"}} {
+		_, err := c.TryCommand(append(command, "--data-dir", c.DataDir)...)
+		rigtest.Contains(t, fmt.Sprint(err), "keeps its state in PostgreSQL", "uses-postgresql")
+	}
+
+	rigtest.Must(0, os.Remove(filepath.Join(c.DataDir, "uses-postgresql")))(t)
+	c.Command("restore", file, "--data-dir", c.DataDir)
 }
