@@ -159,11 +159,25 @@ func (l *layout) reader(text io.Reader) *csv.Reader {
 }
 
 func (l *layout) trace(requests []Request) (Trace, error) {
+	if l.holdsSerialDates(requests) {
+		return Trace{}, fmt.Errorf("%s holds numbers such as %.2f, which is how a spreadsheet counts days. Save them as dates such as 2024-05-10 14:30:00, "+
+			"or name the column t_seconds if they are seconds", l.time.title, requests[0].Time)
+	}
 	t, err := NewTrace(l.rebase(requests), requests)
 	if l.timing.Fixed == 0 {
 		t.ServiceColumn, t.FromTokens = l.service.title, l.service.index < 0
 	}
 	return t, err
+}
+
+// holdsSerialDates reports whether times with no unit could all be a spreadsheet's days, within one year from 2000 to 2099.
+func (l *layout) holdsSerialDates(requests []Request) bool {
+	const year2000, year2100 = 36526, 73051
+	unlike := func(r Request) bool {
+		return r.Time < year2000 || r.Time >= year2100 || math.Abs(r.Time-requests[0].Time) > float64(MaxSpan/day)
+	}
+	name := l.names[l.time.index]
+	return l.numeric && name != "seconds" && slices.Contains(timeNames, name) && len(requests) > 1 && !slices.ContainsFunc(requests, unlike)
 }
 
 // rebase makes times count from the trace's start, and returns when that was.

@@ -60,6 +60,12 @@ func TestEveryFormOfATraceGivesTheSameRequests(t *testing.T) {
 	}
 }
 
+func TestSecondsThatLookLikeASpreadsheetsDaysAreReadOnceTheirUnitIsNamed(t *testing.T) {
+	if got := rigtest.Must(read("t_seconds,service\n45425,1\n45427,1\n"))(t).LastArrival(); got != 2 {
+		t.Errorf("the last request arrives at %v", got)
+	}
+}
+
 func TestALongTraceIsReadWholeAndInOrder(t *testing.T) {
 	const n = 140_000
 	var text strings.Builder
@@ -95,6 +101,7 @@ func TestABadTraceIsRefusedWithItsLine(t *testing.T) {
 		"after line 3 is longer than 1 MiB":  plain + "\"" + strings.Repeat("2,1\n", 300_000),
 		"unexpected EOF":                     gzipped(plain)[:40],
 		"name the column timestamp_ms":       "timestamp,service\n1700000000000,1\n",
+		"how a spreadsheet counts days":      "timestamp,service\n45425.41667,1\n45426.43,1\n",
 		"it spans 1157 days":                 plain + "1e8,1\n",
 		`line 3: time is "05/10/2024 10:00"`: "time,service\n2024-05-10 00:00:00,1\n05/10/2024 10:00,1\n",
 		`line 2: input_tokens is "1.000"`:    "time;input_tokens;output_tokens\n0;1.000;5\n",
