@@ -32,6 +32,14 @@ func TestASlashAfterTheAddressAndPaddingAroundTheTokenChangeNothing(t *testing.T
 	}
 }
 
+func TestAPredictionMayStartWithAByteOrderMark(t *testing.T) {
+	t.Parallel()
+	api := run(t)
+	endpoint := api.Endpoint("e")
+	api.MustDeploy(endpoint, deployment(api.Model("m"), 1, 1))
+	rigtest.Contains(t, rigtest.Must(api.Predict(endpoint, "\uFEFF"+`{"instances": [7]}`+"\r\n"))(t).Body, `"predictions":[7]`)
+}
+
 func TestACertificateIsReadAsAnEditorSavesIt(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewTLSServer(nil)

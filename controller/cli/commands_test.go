@@ -159,7 +159,7 @@ func TestPredictWakesTheModelAndTakesABodyHoweverItIsGiven(t *testing.T) {
 	rigtest.Contains(t, caller.run(0, "predict", "chat", "-i", "2"), `"predictions":[2]`)
 	caller.run(4, "logs", string(chat))
 
-	rigtest.Contains(t, s.run(2, "predict", "chat", "hello"), "BODY is not JSON")
+	rigtest.Contains(t, s.run(2, "predict", "chat", "hello"), "BODY is not JSON: invalid character 'h'")
 	rigtest.Contains(t, s.run(2, "predict", "chat", "{}"), "has no list of instances")
 	rigtest.Contains(t, s.run(3, "predict", "chat", "{}", "--route", "/embeddings"), "set openai_base")
 	rigtest.Contains(t, s.run(1, "predict", "chat", "x", "--route", ":rawPredict", "--content-type", "text/plain"), "the model answered 400 Bad Request: invalid")

@@ -119,7 +119,8 @@ func (o *predictOptions) body(stdin io.Reader, args []string) ([]byte, error) {
 	case len(body) > ebb.MaxRequestBytes:
 		return nil, usageError("BODY is larger than %d bytes, which no endpoint takes", ebb.MaxRequestBytes)
 	case o.contentType == jsonType && !json.Valid(body):
-		return nil, usageError(`BODY is not JSON. Give {"instances": […]}, or @FILE, or text with --instance, or another --content-type`)
+		return nil, usageError(`BODY is not JSON: %v. Give {"instances": […]}, or @FILE, or text with --instance, or another --content-type`,
+			json.Unmarshal(body, new(json.RawMessage)))
 	}
 	return body, nil
 }

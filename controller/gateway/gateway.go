@@ -6,6 +6,7 @@
 package gateway
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -182,7 +183,10 @@ func (c *call) inspect() error {
 		if c.r.Header.Get("Content-Type") != jsonType {
 			c.r.Header.Set("Content-Type", jsonType)
 		}
-		return checkEnvelope(body)
+		if text, marked := bytes.CutPrefix(body, []byte("\uFEFF")); marked { // as Notepad saves a file, and as few servers take it
+			c.body.replace(text)
+		}
+		return checkEnvelope(c.body.bytes())
 	}
 	return nil
 }
