@@ -33,7 +33,7 @@ func (a *agent) handler() http.Handler {
 		return a.report(r.Context())
 	})
 	wire.Sample.Handle(mux, func(r *http.Request, o wire.Order) (pool.Sample, error) { return host.Sample(r.Context(), o.ID) })
-	wire.Logs.Handle(mux, func(r *http.Request, o wire.Order) ([]string, error) { return host.Logs(r.Context(), o.ID, o.Lines) })
+	wire.Logs.Handle(mux, func(r *http.Request, o wire.Order) (ebb.LogTail, error) { return host.Logs(r.Context(), o.ID, o.Lines) })
 	wire.SetLogging.Handle(mux, func(r *http.Request, o wire.Order) (struct{}, error) {
 		return struct{}{}, host.SetLogging(r.Context(), o.ID, o.Logging)
 	})

@@ -38,7 +38,7 @@ type Pool interface {
 	Sample(ctx context.Context, id string) (Sample, error)
 
 	// Logs returns the last lines that a replica wrote, oldest first. A missing replica has none.
-	Logs(ctx context.Context, id string, lines int) ([]string, error)
+	Logs(ctx context.Context, id string, lines int) (ebb.LogTail, error)
 
 	// SetLogging says whether the replica's output is kept from now on.
 	SetLogging(ctx context.Context, id string, on bool) error

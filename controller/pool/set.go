@@ -112,7 +112,7 @@ func (s *Set) Sample(ctx context.Context, id string) (Sample, error) {
 }
 
 // Logs implements Pool.
-func (s *Set) Logs(ctx context.Context, id string, lines int) ([]string, error) {
+func (s *Set) Logs(ctx context.Context, id string, lines int) (ebb.LogTail, error) {
 	return s.owner(id).Logs(ctx, id, lines)
 }
 

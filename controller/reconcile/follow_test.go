@@ -21,7 +21,7 @@ type watchedLogs struct {
 	broken string
 }
 
-func (p *watchedLogs) Logs(ctx context.Context, id string, lines int) ([]string, error) {
+func (p *watchedLogs) Logs(ctx context.Context, id string, lines int) (ebb.LogTail, error) {
 	if p.reads.Add(1); id == p.broken {
 		return nil, errors.New("its host does not answer")
 	}

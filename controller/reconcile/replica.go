@@ -186,12 +186,13 @@ func (a *actor) failOverdue(now time.Time) {
 }
 
 func (a *actor) lastLines(id string) []string {
-	lines, err := a.cfg.Pool.Logs(a.ctx, id, failureLogLines)
+	tail, err := a.cfg.Pool.Logs(a.ctx, id, failureLogLines)
 	if err != nil && a.ctx.Err() == nil {
 		a.log.Warn("cannot read a replica's log", "replica", id, "error", err)
 	}
-	for i, line := range lines {
-		lines[i] = fmt.Sprintf("%.*s", maxLogLine, line)
+	var lines []string
+	for _, line := range tail {
+		lines = append(lines, fmt.Sprintf("%.*s", maxLogLine, line.Text))
 	}
 	return lines
 }

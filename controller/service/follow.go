@@ -101,7 +101,7 @@ func (s *Service) readLogs(ctx context.Context, deployment ebb.Name, q LogQuery,
 func (s *Service) readLog(ctx context.Context, id string, q LogQuery, at logPlace) (ebb.LogNews, logPlace) {
 	ctx, cancel := context.WithTimeout(ctx, logReadTimeout)
 	defer cancel()
-	tail := func(lines int) ([]string, error) { return s.Pool.Logs(ctx, id, lines) }
+	tail := func(lines int) (ebb.LogTail, error) { return s.Pool.Logs(ctx, id, lines) }
 
 	news := ebb.LogNews{ReplicaLog: ebb.ReplicaLog{Replica: id}}
 	var err error

@@ -11,7 +11,12 @@ import (
 )
 
 func tailOf(log []string) follow.Tail {
-	return func(lines int) ([]string, error) { return slices.Clone(log[max(len(log)-lines, 0):]), nil }
+	return func(lines int) (tail ebb.LogTail, _ error) {
+		for i := max(len(log)-lines, 0); i < len(log); i++ {
+			tail = append(tail, ebb.LogLine{Stamp: uint64(i), Text: log[i]})
+		}
+		return tail, nil
+	}
 }
 
 func FuzzAnyLogCursorIsRefusedOrSafeToFollow(f *testing.F) {

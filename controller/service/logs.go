@@ -31,7 +31,7 @@ func (s *Service) Logs(ctx context.Context, deployment ebb.Name, lines int) (ebb
 		if err != nil {
 			return page, err
 		}
-		page.Items = append(page.Items, ebb.ReplicaLog{Replica: r.ID, Lines: append([]string{}, tail...)})
+		page.Items = append(page.Items, ebb.ReplicaLog{Replica: r.ID, Lines: tail.Lines()})
 	}
 	return page, nil
 }

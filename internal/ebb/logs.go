@@ -16,3 +16,22 @@ type LogNews struct {
 	Ended   bool   `json:"ended,omitempty"`   // the replica is gone
 	Problem string `json:"problem,omitempty"` // why its log cannot be read now
 }
+
+// LogTail is the end of a replica's log, oldest first. The very last line may be unfinished.
+type LogTail []LogLine
+
+// LogLine is a line with a stamp, which never changes and which no line that is written later has. So a reader finds
+// its place again in a log that repeats itself.
+type LogLine struct {
+	Stamp uint64 `json:"stamp"`
+	Text  string `json:"text"`
+}
+
+// Lines returns the lines without their stamps.
+func (t LogTail) Lines() []string {
+	lines := make([]string, len(t))
+	for i, line := range t {
+		lines[i] = line.Text
+	}
+	return lines
+}

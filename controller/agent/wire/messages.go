@@ -31,7 +31,7 @@ var (
 	Stop       = Method[Order, Report]("/stop")
 	Release    = Method[Order, Report]("/release")
 	Sample     = Method[Order, pool.Sample]("/sample")
-	Logs       = Method[Order, []string]("/logs")
+	Logs       = Method[Order, ebb.LogTail]("/logs")
 	SetLogging = Method[Order, struct{}]("/logging")
 	SwitchGPU  = Method[GPUSwitch, Report]("/gpu")
 )

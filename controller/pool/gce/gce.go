@@ -34,7 +34,7 @@ type Fleet interface {
 	Stop(ctx context.Context, id string, grace time.Duration) (pool.Status, error)
 	Release(ctx context.Context, id string) error
 	Sample(ctx context.Context, id string) (pool.Sample, error)
-	Logs(ctx context.Context, id string, lines int) ([]string, error)
+	Logs(ctx context.Context, id string, lines int) (ebb.LogTail, error)
 	SetLogging(ctx context.Context, id string, on bool) error
 }
 
@@ -237,7 +237,7 @@ func (p *Pool) Sample(ctx context.Context, id string) (pool.Sample, error) {
 }
 
 // Logs implements pool.Pool. The last lines of a replica that has exited outlive its VM.
-func (p *Pool) Logs(ctx context.Context, id string, lines int) ([]string, error) {
+func (p *Pool) Logs(ctx context.Context, id string, lines int) (ebb.LogTail, error) {
 	r := p.find(id)
 	if r == nil {
 		return nil, nil
@@ -260,4 +260,4 @@ func (p *Pool) SetLogging(ctx context.Context, id string, on bool) error {
 	return p.cfg.Fleet.SetLogging(ctx, id, on)
 }
 
-func tail(lines []string, n int) []string { return lines[len(lines)-min(max(n, 0), len(lines)):] }
+func tail(lines ebb.LogTail, n int) ebb.LogTail { return lines[len(lines)-min(max(n, 0), len(lines)):] }

@@ -45,7 +45,7 @@ func TestIdleVMIsReleasedUnaskedAndItsLogKept(t *testing.T) {
 		w.wantVMs(0)
 		w.Close()
 		w.open()
-		lines := rigtest.Must(w.Logs(w.t.Context(), "a", 10))(w.t)
+		lines := rigtest.Must(w.Logs(w.t.Context(), "a", 10))(w.t).Lines()
 		if status := w.status("a"); status.Message != "it exited with status 3" || !slices.Equal(lines, []string{"loading crashes"}) {
 			w.t.Errorf("got %+v with log %q", status, lines)
 		}
@@ -61,7 +61,7 @@ func TestVMWhoseAgentNeverJoinsIsDeletedAndItsConsoleShown(t *testing.T) {
 		w.pass(time.Second)
 		rigtest.Contains(w.t, w.status("a").Message, "did not join within 10m", "--advertise-url")
 		want := []string{"startup-script: [join token]", "startup-script: ebb: cannot download the agent"}
-		if lines := rigtest.Must(w.Logs(w.t.Context(), "a", 10))(w.t); !slices.Equal(lines, want) {
+		if lines := rigtest.Must(w.Logs(w.t.Context(), "a", 10))(w.t).Lines(); !slices.Equal(lines, want) {
 			w.t.Errorf("its log is %q", lines)
 		}
 		w.wantVMs(0)

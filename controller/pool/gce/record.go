@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // The names of the records.
@@ -24,7 +25,7 @@ type record struct {
 	Launched bool      `json:"launched,omitempty"` // the agent has taken the replica
 
 	Exit     *pool.Status `json:"exit,omitempty"`
-	Log      []string     `json:"log,omitempty"` // as of Exit
+	Log      ebb.LogTail  `json:"log,omitempty"` // as of Exit
 	GoneTime time.Time    `json:"gone_time,omitzero"`
 }
 

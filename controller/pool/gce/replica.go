@@ -196,7 +196,7 @@ func (r *replica) bury(cause error) {
 }
 
 // lastWords returns the replica's log, or the startup script's if things never got that far. Either may be lost.
-func (r *replica) lastWords(cause error) []string {
+func (r *replica) lastWords(cause error) ebb.LogTail {
 	rec := r.snapshot()
 	if _, lost := errors.AsType[vmLost](cause); lost || rec.HostTime.IsZero() {
 		return nil
@@ -208,7 +208,11 @@ func (r *replica) lastWords(cause error) []string {
 		return lines
 	}
 	console, _ := r.cloud.console(ctx, rec.VM)
-	return tail(scriptOutput(console), keptLines)
+	var lines ebb.LogTail
+	for i, text := range scriptOutput(console) {
+		lines = append(lines, ebb.LogLine{Stamp: uint64(i), Text: text})
+	}
+	return tail(lines, keptLines)
 }
 
 // say sets why the replica is not ready.

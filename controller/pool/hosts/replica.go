@@ -10,6 +10,7 @@ import (
 
 	"github.com/ebb-serving/terraform-provider-ebb/controller/agent/wire"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // stopAllowance is what an agent gets beyond the grace period, to kill a replica and see its GPU memory freed.
@@ -108,7 +109,7 @@ func (f *Fleet) Sample(ctx context.Context, id string) (pool.Sample, error) {
 }
 
 // Logs implements pool.Pool. A lost host's are lost with it.
-func (f *Fleet) Logs(ctx context.Context, id string, lines int) ([]string, error) {
+func (f *Fleet) Logs(ctx context.Context, id string, lines int) (ebb.LogTail, error) {
 	if _, _, l := f.locate(id); l != nil {
 		return call(ctx, l, callTimeout, wire.Logs, wire.Order{ID: id, Lines: lines})
 	}

@@ -225,7 +225,7 @@ func (p *Pool) Sample(ctx context.Context, id string) (pool.Sample, error) {
 }
 
 // Logs implements pool.Pool. Until the server has started, they are the download's.
-func (p *Pool) Logs(ctx context.Context, id string, lines int) ([]string, error) {
+func (p *Pool) Logs(ctx context.Context, id string, lines int) (ebb.LogTail, error) {
 	r := p.find(id)
 	if r == nil || r.quiet.Load() || lines <= 0 {
 		return nil, nil

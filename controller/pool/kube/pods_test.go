@@ -246,7 +246,7 @@ func TestLogOfMoreThanIsKeptEndsWithItsNewestLine(t *testing.T) {
 		call(t, http.MethodGet, address, "/log?line="+line)
 	}
 	rigtest.Eventually(t, func() error {
-		if log := strings.Join(rigtest.Must(s.Logs(t.Context(), "a", 100))(t), "\n"); !strings.HasSuffix(log, "newest") || len(log) > 1<<20 {
+		if log := strings.Join(rigtest.Must(s.Logs(t.Context(), "a", 100))(t).Lines(), "\n"); !strings.HasSuffix(log, "newest") || len(log) > 1<<20 {
 			return fmt.Errorf("it has %d bytes, and ends with %q", len(log), log[max(len(log)-20, 0):])
 		}
 		return nil

@@ -121,6 +121,23 @@ func TestPodThatWasLeftWithoutItsSecretIsNotWaitedFor(t *testing.T) {
 	}
 }
 
+func TestLinesThatRepeatAreToldApartByTheirTime(t *testing.T) {
+	t.Parallel()
+	s := servePod(t, order(ebb.MachineSpec{}, nil))
+	s.other = func(w http.ResponseWriter, r *http.Request) {
+		for n, text := range []string{" ok ", " ok ", ""} {
+			if r.FormValue("timestamps") == "true" {
+				fmt.Fprintf(w, "1970-01-01T00:00:00.%09dZ ", n+1)
+			}
+			fmt.Fprintln(w, text)
+		}
+	}
+	got := rigtest.Must(openOn(t, s.record()).Logs(t.Context(), "a", 10))(t)
+	if want := (ebb.LogTail{{Stamp: 1, Text: " ok "}, {Stamp: 2, Text: " ok "}, {Stamp: 3}}); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestLongLogKeepsItsNewestLines(t *testing.T) {
 	t.Parallel()
 	s, line := servePod(t, order(ebb.MachineSpec{}, nil)), func(n int) string { return fmt.Sprintf("%0299d", n) }
@@ -135,7 +152,7 @@ func TestLongLogKeepsItsNewestLines(t *testing.T) {
 		_, _ = w.Write(text)
 	}
 	p := openOn(t, s.record())
-	lines := rigtest.Must(p.Logs(t.Context(), "a", 10_000))(t)
+	lines := rigtest.Must(p.Logs(t.Context(), "a", 10_000))(t).Lines()
 	if want := 1<<20/300 + 1; len(lines) != want || lines[want-1] != line(9999) || lines[1] != line(10_001-want) {
 		t.Errorf("got %d lines, up to %s", len(lines), strings.TrimLeft(lines[len(lines)-1], "0"))
 	}

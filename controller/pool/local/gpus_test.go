@@ -63,7 +63,7 @@ func (h *host) wantGPUs(spec pool.Spec, want string) {
 	}
 	var lines []string
 	rigtest.Eventually(h.t, func() error {
-		if lines = rigtest.Must(h.Logs(h.t.Context(), spec.ID, 1))(h.t); len(lines) == 0 {
+		if lines = rigtest.Must(h.Logs(h.t.Context(), spec.ID, 1))(h.t).Lines(); len(lines) == 0 {
 			return errors.New("it has logged nothing")
 		}
 		return nil

@@ -22,6 +22,7 @@ import (
 	"github.com/ebb-serving/terraform-provider-ebb/controller/gpu"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool"
 	"github.com/ebb-serving/terraform-provider-ebb/controller/pool/local/supervisor"
+	"github.com/ebb-serving/terraform-provider-ebb/internal/ebb"
 )
 
 // Config sets up a Host.
@@ -237,7 +238,7 @@ func (h *Host) Sample(ctx context.Context, id string) (pool.Sample, error) {
 }
 
 // Logs implements pool.Pool.
-func (h *Host) Logs(_ context.Context, id string, lines int) ([]string, error) {
+func (h *Host) Logs(_ context.Context, id string, lines int) (ebb.LogTail, error) {
 	if r := h.find(id); r != nil {
 		return r.folder.Tail(lines)
 	}

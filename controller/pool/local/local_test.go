@@ -65,7 +65,7 @@ func (h *host) run(c ebb.Container, phase pool.Phase) pool.Status {
 func (h *host) awaitLog(part string) (log string) {
 	h.t.Helper()
 	rigtest.Eventually(h.t, func() error {
-		if log = strings.Join(rigtest.Must(h.Logs(h.t.Context(), "a", 20))(h.t), "\n"); !strings.Contains(log, part) {
+		if log = strings.Join(rigtest.Must(h.Logs(h.t.Context(), "a", 20))(h.t).Lines(), "\n"); !strings.Contains(log, part) {
 			return fmt.Errorf("%q is not in the log: %.500s", part, log)
 		}
 		return nil

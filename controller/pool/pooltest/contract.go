@@ -109,10 +109,15 @@ func (s Subject) life(t *testing.T, p pool.Pool, _ func() pool.Pool) {
 func (s Subject) crash(t *testing.T, p pool.Pool, _ func() pool.Pool) {
 	must(t, p.Launch(t.Context(), Spec("a", s.Crashes)))
 	status := Await(t, p, "a", pool.Exited)
+	last, err := p.Logs(t.Context(), "a", 1)
+	must(t, err)
 	lines, err := p.Logs(t.Context(), "a", 10)
 	if err != nil || !strings.Contains(status.Message, "status 3") || status.Hopeless || status.ExitTime.IsZero() ||
-		!strings.Contains(strings.Join(lines, "\n"), "loading") {
-		t.Errorf("got status %+v and log %q, %v", status, lines, err)
+		!strings.Contains(strings.Join(lines.Lines(), "\n"), "loading") {
+		t.Errorf("got status %+v and log %q, %v", status, lines.Lines(), err)
+	}
+	if len(last) != 1 || !slices.Contains(lines, last[0]) {
+		t.Errorf("the last line is %v in one read, and the log %v in another", last, lines)
 	}
 }
 

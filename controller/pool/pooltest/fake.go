@@ -253,11 +253,11 @@ func (f *Fake) Sample(_ context.Context, id string) (pool.Sample, error) {
 }
 
 // Logs implements pool.Pool.
-func (f *Fake) Logs(_ context.Context, id string, _ int) ([]string, error) {
+func (f *Fake) Logs(_ context.Context, id string, _ int) (ebb.LogTail, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if r := f.replicas[id]; r != nil && r.spec.Logging {
-		return []string{"loading " + r.spec.Version.Container.Command[0]}, nil
+		return ebb.LogTail{{Text: "loading " + r.spec.Version.Container.Command[0]}}, nil
 	}
 	return nil, nil
 }

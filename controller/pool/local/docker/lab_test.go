@@ -184,7 +184,7 @@ func (h *host) wantContainers(n int) {
 }
 
 func (h *host) log(id string) string {
-	return strings.Join(rigtest.Must(h.Logs(h.t.Context(), id, 20))(h.t), "\n")
+	return strings.Join(rigtest.Must(h.Logs(h.t.Context(), id, 20))(h.t).Lines(), "\n")
 }
 
 func (h *host) awaitLog(id, part string) {

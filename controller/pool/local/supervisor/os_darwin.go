@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"os"
 	"syscall"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -23,3 +24,8 @@ func children(pid int) (pids []int) {
 
 // reapedCPU is not available on macOS.
 func reapedCPU(int) float64 { return 0 }
+
+// birthTime is in nanoseconds.
+func birthTime(_ *os.File, info os.FileInfo) int64 {
+	return info.Sys().(*syscall.Stat_t).Birthtimespec.Nano()
+}

@@ -46,3 +46,12 @@ func reapedCPU(pid int) float64 {
 	system, _ := strconv.ParseFloat(fields[cutime+1], 64)
 	return (user + system) / ticksPerSecond
 }
+
+// birthTime is in nanoseconds, and zero on a file system that keeps none.
+func birthTime(file *os.File, _ os.FileInfo) int64 {
+	var stat unix.Statx_t
+	if unix.Statx(int(file.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat) != nil || stat.Mask&unix.STATX_BTIME == 0 {
+		return 0
+	}
+	return stat.Btime.Sec*1e9 + int64(stat.Btime.Nsec)
+}
