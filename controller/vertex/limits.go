@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
+	"math"
 
 	"connectrpc.com/connect"
 
@@ -28,9 +29,10 @@ func maxMessageBytes(g Gateway) int {
 	return min(2*max(g.LargestRequest(), ebb.DedicatedMaxBytes), ebb.MaxRequestBytes) + wrappingBytes
 }
 
-// readAtMost bounds a gRPC message, compressed or not.
+// readAtMost bounds a gRPC message, compressed or not. No reply is compressed: Connect would do that for
+// every client that can take gzip, which most can, and it would take much of a prediction's time.
 func readAtMost(limit int) connect.HandlerOption {
-	return connect.WithHandlerOptions(connect.WithReadMaxBytes(limit), connect.WithCompression("gzip",
+	return connect.WithHandlerOptions(connect.WithReadMaxBytes(limit), connect.WithCompressMinBytes(math.MaxInt), connect.WithCompression("gzip",
 		func() connect.Decompressor { return &boundedGzip{limit: limit} },
 		func() connect.Compressor { return gzip.NewWriter(io.Discard) }))
 }
