@@ -6,6 +6,7 @@ import (
 	"flag"
 	"log"
 	"os"
+	"runtime/debug"
 
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 
@@ -16,7 +17,7 @@ import (
 var version = "dev"
 
 func main() {
-	debug := flag.Bool("debug", false, "run so that a debugger can attach")
+	attach := flag.Bool("debug", false, "run so that a debugger can attach")
 	flag.Parse()
 	// Terraform's libraries write a trace of every attribute unless told not to, and the CLI parses it only to drop it.
 	if os.Getenv("TF_LOG")+os.Getenv("TF_LOG_PROVIDER")+os.Getenv("TF_LOG_SDK") == "" {
@@ -24,7 +25,8 @@ func main() {
 			log.Fatal(err)
 		}
 	}
-	options := providerserver.ServeOpts{Address: "registry.terraform.io/ebb-serving/ebb", Debug: *debug}
+	debug.SetGCPercent(400) // the framework makes much garbage and keeps little, so collecting took a third of the time
+	options := providerserver.ServeOpts{Address: "registry.terraform.io/ebb-serving/ebb", Debug: *attach}
 	if err := providerserver.Serve(context.Background(), provider.New(version), options); err != nil {
 		log.Fatal(err)
 	}
