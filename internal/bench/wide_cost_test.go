@@ -57,9 +57,9 @@ func measureCommand(b *testing.B, args ...string) (c cost, output string) {
 	}
 }
 
-// medianCost returns the run of five that took the median time.
+// medianCost returns the run of three that took the median time.
 func medianCost(run func() cost) cost {
-	costs := []cost{run(), run(), run(), run(), run()}
+	costs := []cost{run(), run(), run()}
 	slices.SortFunc(costs, func(a, b cost) int { return cmp.Compare(a.wall, b.wall) })
 	return costs[len(costs)/2]
 }

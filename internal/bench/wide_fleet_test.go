@@ -45,7 +45,7 @@ func tryFleet(t trial) {
 	run("Plan 20 new deployments", fmt.Sprintf("%d to add", 2*n+2), "plan")
 	run("Deploy 20", fmt.Sprintf("%d added", 2*n+2), "apply", "-auto-approve")
 	run("Plan 20, with no change", "No changes", "plan")
-	s.once("Idle for a tick, with 20", "", func() { time.Sleep(scaling.DefaultTick) })
+	s.once("Idle for a tick, with 20", "None", func() { time.Sleep(scaling.DefaultTick) })
 	s.viewFleet(n)
 	run("Undeploy 20", fmt.Sprintf("%d destroyed", 2*n+2), "destroy", "-auto-approve")
 

@@ -95,11 +95,11 @@ func (s served) repeated(job, via string, do func()) {
 // brief keeps two digits, or three from 100 ms to 1 s.
 func brief(d time.Duration) string {
 	value, unit := float64(d)/float64(time.Millisecond), " ms"
-	if value >= 1000 {
+	if value >= 999.5 {
 		value, unit = value/1000, " s"
 	}
 	decimals := 0
-	if value < 10 {
+	if value < 9.95 {
 		decimals = 1
 	}
 	return strconv.FormatFloat(value, 'f', decimals, 64) + unit
