@@ -134,7 +134,7 @@ func TestHostCommandsExplainBadInput(t *testing.T) {
 		rigtest.Contains(t, fmt.Sprint(err), says)
 	}
 
-	for url, says := range map[string]string{"http://127.0.0.1:8471": "must have the form", " 0.0.0.0:8471/\n": "an address that hosts can dial"} {
+	for url, says := range map[string]string{"http://127.0.0.1:8471": "must have the form", "\t0.0.0.0:8471/\n": "an address that hosts can dial"} {
 		cfg := config(t)
 		cfg.AdvertiseURL = url
 		rigtest.Contains(t, fmt.Sprint(controller.Run(t.Context(), cfg)), says)

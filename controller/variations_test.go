@@ -25,7 +25,10 @@ func TestASlashAfterTheAddressAndPaddingAroundTheTokenChangeNothing(t *testing.T
 		method, path, _ := strings.Cut(line, " ")
 		req := rigtest.Must(http.NewRequestWithContext(t.Context(), method, api.Address+"/"+path, nil))(t)
 		req.Header.Set("Authorization", "bearer  \uFEFF"+api.Token+" ")
-		resp := rigtest.Must(http.DefaultTransport.RoundTrip(req))(t) // which follows no redirect
+		resp, err := http.DefaultTransport.RoundTrip(req) // which follows no redirect
+		if err != nil {
+			t.Fatal(err)
+		}
 		if resp.Body.Close(); resp.StatusCode != want {
 			t.Errorf("%s gave %s", line, resp.Status)
 		}

@@ -11,7 +11,7 @@ import (
 
 func TestAnAddressIsTakenAsPeopleTypeIt(t *testing.T) {
 	for typed, want := range map[string]string{
-		"http://127.0.0.1:8470/": "http://127.0.0.1:8470", " 127.0.0.1:8470/\r\n": "http://127.0.0.1:8470", "[::1]:8470": "http://[::1]:8470",
+		"http://127.0.0.1:8470/": "http://127.0.0.1:8470", "\t127.0.0.1:8470/\r\n": "http://127.0.0.1:8470", "[::1]:8470": "http://[::1]:8470",
 		"HTTPS://ebb.example/": "https://ebb.example", "ebb.example:8470": "https://ebb.example:8470", "Localhost:8470": "http://Localhost:8470",
 		"": "", "http://": "", ":8470": "", "ftp://ebb.example": "", "https://me:secret@ebb.example": "",
 	} {

@@ -170,11 +170,12 @@ func (s *Store) describe(r *http.Request, one func(name string, content []byte) 
 func (s *Store) listS3(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, "<ListBucketResult>%s</ListBucketResult>", strings.Join(s.describe(r, func(name string, content []byte) string {
 		etag := fmt.Sprintf("%x", md5.Sum(content))
-		if strings.HasSuffix(name, ".parts") {
+		switch {
+		case strings.HasSuffix(name, ".parts"):
 			etag += "-2"
-		} else if strings.HasSuffix(name, ".kms") {
+		case strings.HasSuffix(name, ".kms"):
 			etag = strings.Repeat("a", 32)
-		} else if strings.HasSuffix(name, ".odd") {
+		case strings.HasSuffix(name, ".odd"):
 			etag = etag[:16]
 		}
 		return fmt.Sprintf("<Contents><Key>%s</Key><Size>%d</Size><ETag>%q</ETag><LastModified>2027-01-01T00:00:00Z</LastModified></Contents>",
