@@ -37,9 +37,9 @@ demo: build
 	@$(BUILD) -o bin/demo ./internal/demo
 	@terraform=$$($(GET) terraform) && exec bin/demo "$$terraform"
 
-# The slowest package goes first. SQLite is translated C with locks of its own, and several times slower when watched for races.
+# The slowest package goes first.
 test:
-	GORACE=atexit_sleep_ms=0 $(TEST) -race -gcflags='modernc.org/...=-race=false' -p 3 -timeout 30m ./provider ./...
+	GORACE=atexit_sleep_ms=0 $(TEST) -race -p 3 -timeout 30m ./provider ./...
 
 # The provider's acceptance tests again, on OpenTofu.
 test-tofu:
