@@ -88,8 +88,21 @@ func Open(cfg Config) (*Fleet, error) {
 	return f, nil
 }
 
+// flush saves what has been shown but not yet saved, so that the next start routes to every replica that was ready.
+func (f *Fleet) flush() {
+	const patience = time.Second
+	defer time.AfterFunc(patience, f.cancel).Stop()
+	f.mu.Lock()
+	hosts := slices.Collect(maps.Values(f.hosts))
+	f.mu.Unlock()
+	for _, h := range hosts {
+		_ = f.save(h) // failing that, its agent's next report says the same
+	}
+}
+
 // Close stops listening and watching. Replicas keep running.
 func (f *Fleet) Close() {
+	f.flush()
 	f.mu.Lock()
 	f.cancel()
 	hosts := slices.Collect(maps.Values(f.hosts))
