@@ -157,13 +157,13 @@ func (r *deploymentResource) wait(ctx context.Context, op ebb.Operation, limit t
 		count := fmt.Sprintf("%d of %d replicas ready", d.Status.AvailableReplicaCount, d.Status.TargetReplicaCount)
 		return strings.Join(append([]string{string(op.Verb) + ": " + cmp.Or(d.Status.Message, count)}, d.Status.Notes...), " ")
 	})
-	op, err := r.client.Wait(waiting, op)
+	latest, err := r.client.Wait(waiting, op)
 	stop()
-	if err == nil || op.Done {
-		return op, err
+	if err == nil || latest.Done {
+		return latest, err
 	}
 	d, _ := client.Get[ebb.DeployedModel](ctx, r.client, op.Target) // to say what it was waiting for, if that can be had
-	return op, fmt.Errorf("stopped waiting for %s: %w\n\n%s", op.Name, err, strings.Join(append(d.Status.Notes, d.Status.Message), "\n"))
+	return latest, fmt.Errorf("stopped waiting for %s: %w\n\n%s", op.Name, err, strings.Join(append(d.Status.Notes, d.Status.Message), "\n"))
 }
 
 // abandon cancels a change that nobody waits for any more. The state keeps the old settings, so the controller should too.
